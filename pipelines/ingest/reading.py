@@ -1,7 +1,6 @@
 """Read a log set's changed files into its record. A bad file costs that file alone."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -9,35 +8,23 @@ import msgspec
 
 from runlake.pipelines.errors import BadLogError
 from runlake.pipelines.ingest import cursors
-from runlake.pipelines.ingest.checkpoint_arguments import add_arguments, holders_of
 from runlake.pipelines.ingest.jobs import Context, LogSetWork
 from runlake.pipelines.ingest.log_histories import histories_of
 from runlake.pipelines.ingest.replacing import has_only_grown, replaced_histories
+from runlake.pipelines.ingest.settings_reading import SettingsReader
 from runlake.pipelines.ingest.shared_files import SharedFiles, follow_other_runs, note_other_run
 from runlake.pipelines.ingest.versions import (
-    SETTINGS_FORMAT,
-    SETTINGS_VERSION,
-    has_changed,
     is_own_format,
     own_format_of,
     reader_version,
 )
 from runlake.pipelines.model.checksum import Checksum
 from runlake.pipelines.model.histories import UNREPLACEABLE, History
-from runlake.pipelines.model.ids import parent
 from runlake.pipelines.model.logs import Log, Params
 from runlake.pipelines.read.format import Format
-from runlake.pipelines.read.log_file import SMALL_FILE_BYTES, LogFile
+from runlake.pipelines.read.log_file import LogFile
 from runlake.pipelines.read.recognize import as_claimed, by_content, refuse_stand_in
 from runlake.pipelines.read.registry import FORMATS, attachment_kind
-from runlake.pipelines.read.settings.files import read_settings
-from runlake.pipelines.read.settings.names import (
-    HYDRA_CONFIG,
-    TRAINING_ARGS,
-    SettingsPlace,
-    described_folders,
-    settings_place,
-)
 from runlake.pipelines.read.settings.params import flat_params
 from runlake.pipelines.read.unknown_logs import how_to_declare
 from runlake.pipelines.sources.failures import read_failure
@@ -98,8 +85,6 @@ class LogSetReader:
         self.read_paths: list[str] = []
         self.missed: list[Missed] = []
         self.settings_changed = self.needs_whole_record = False
-        # The last file of settings and what it gave. A run's checkpoints mostly have the same.
-        self._last_settings: tuple[tuple[str, bytes], Params] | None = None
 
     @property
     def histories_changed(self) -> bool:
@@ -111,7 +96,12 @@ class LogSetReader:
         for found in work.shared_logs:
             self._read_log(found, shared)
         self._longer.clear()
-        self._read_settings(work)
+        if work.settings:
+            settings = SettingsReader(
+                self._context, self._fetcher, self._name, self._files, self._record, self._stored
+            )
+            settings.read(work, self._note_failure)
+            self.settings_changed |= settings.has_changed
         self._fetcher.release([*(part for log in work.logs for part in log.parts), *work.settings])
         for listed in work.withdrawn:
             self._withdraw(listed)
@@ -421,75 +411,3 @@ class LogSetReader:
         if failure.may_pass:
             known.fingerprint = ""
         return True
-
-    def _read_settings(self, work: LogSetWork) -> None:
-        """Only those that matter: the folder's, and those beside each history's last checkpoint."""
-        states = {
-            parent(path): path
-            for path, known in self._files.items()
-            if known.format in FORMATS and FORMATS[known.format].repeats_history
-        }
-        read = {log.file.path: log for log in work.logs}
-        for file in work.settings:
-            place = settings_place(file.path)
-            is_changed = self._context.reread or has_changed(file, self._files)
-            assert place is not None
-            targets, holders = [], []
-            if place.name != TRAINING_ARGS or (state := states.get(place.folder)) is None:
-                targets = self._targets(place, is_changed)
-            elif is_changed or state in read:
-                parse = partial(self._parse_again, read.get(state))
-                holders = holders_of(state, self._files[state], self._record.histories, parse)
-                if holders and place.folder == self._name:
-                    self._record.settings.folder.pop(TRAINING_ARGS, None)
-            known = KnownFile(file.fingerprint, SETTINGS_FORMAT, version=SETTINGS_VERSION)
-            if targets or holders:
-                try:
-                    params = self._params_in(self._fetcher.log_file(file), place.name)
-                except Exception as error:
-                    if not self._note_failure(error, file.path, known):
-                        continue
-                else:
-                    for settings in targets:
-                        self.settings_changed |= settings.get(place.name, {}) != params
-                        settings[place.name] = params
-                    for history, step in holders:
-                        self.settings_changed |= add_arguments(history, step, params, file.modified)
-            if targets or holders or is_changed:
-                self._files[file.path] = known
-
-    def _targets(self, place: SettingsPlace, is_changed: bool) -> list[dict[str, Params]]:
-        record = self._record
-        if place.folder == self._name:
-            return [record.settings.folder] if is_changed else []
-        if place.name == HYDRA_CONFIG:
-            is_due = is_changed or place.name not in record.settings.folder
-            return [record.settings.folder] if is_due and record.histories else []
-        folders = described_folders(place)
-        return [
-            history.origin.settings
-            for history in record.histories
-            if parent(history.origin.path) in folders and self._takes(history, is_changed)
-        ]
-
-    def _params_in(self, file: LogFile, name: str) -> Params:
-        if file.size > SMALL_FILE_BYTES:
-            return flat_params(read_settings(file))
-        if not self._last_settings or self._last_settings[0] != (name, file.data):
-            self._last_settings = (name, file.data), flat_params(read_settings(file))
-        return self._last_settings[1]
-
-    def _parse_again(self, found: FoundLog | None) -> list[History]:
-        """A state that another history holds was not kept. Its own reading reports any failure."""
-        if found and found.format in FORMATS:
-            format = FORMATS[found.format]
-            with suppress(BadLogError, OSError):
-                for log in format.read(self._fetcher.log_file(found.file)):
-                    return histories_of(log, format, found.file, self._context.tick, 0)
-        return []
-
-    def _takes(self, history: History, settings_changed: bool) -> bool:
-        """Settings go to a new history, or to one whose file has not been overwritten since."""
-        known = self._files.get(history.origin.path)
-        is_there = known is not None and known.fingerprint == history.origin.fingerprint
-        return history not in self._stored or (settings_changed and is_there)

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from runlake.pipelines.errors import WarehouseError
-from runlake.pipelines.ingest import run, update
+from runlake.pipelines.ingest import tick, update
 from runlake.pipelines.maintain.verify import verify
 from runlake.pipelines.query import session
 from runlake.pipelines.store import s3, snapshot
@@ -184,7 +184,7 @@ def test_a_summary_while_another_writer_is_publishing(
         with stopping_before_publishing():
             ingest(warehouse, logs)
 
-    after_first_call(monkeypatch, run._Tick, "_catch_up_with_listing", commit_a_new_partition)
+    after_first_call(monkeypatch, tick.Tick, "_catch_up_with_listing", commit_a_new_partition)
     assert ingest(warehouse, logs).points == 60
 
 
