@@ -52,7 +52,7 @@ lint: .venv/.dev ## Check style, formatting, types and the direction of imports
 docs: .venv/.dev ## Regenerate the reference pages
 	$(BIN)/python -m docs.generate
 
-# An environment of its own, because the baselines need pandas and the tests must not have it.
+# An environment of its own, because the baselines need pandas.
 bench: build/bench-venv/.bench ## Run the benchmarks; ARGS go to them
 	build/bench-venv/bin/python -m benchmarks $(ARGS)
 
@@ -66,8 +66,10 @@ lock: build/lock-venv/pyvenv.cfg ## Pin what pyproject.toml needs; ARGS=--upgrad
 	$(call install,--constraint $(PINS) --editable .)
 	@touch $@
 
+# Only the notebook example sees pandas. Arrow would import it in each process that a test starts.
 .venv/.dev: pyproject.toml $(PINS) | .venv/pyvenv.cfg
 	$(call install,--constraint $(PINS) --editable ".[dev]")
+	$(call install,--constraint $(PINS) --no-deps --upgrade --target $(@D)/for-notebook pandas)
 	@touch $@ .venv/.runtime
 
 build/bench-venv/.bench: pyproject.toml $(PINS) | build/bench-venv/pyvenv.cfg

@@ -39,7 +39,7 @@ def commands() -> Iterator[str]:
 
 
 def functions() -> Iterator[str]:
-    for name in ("ingest", "query", "connect", "compare", "tag", "note"):
+    for name in ("ingest", "query", "connect", "plot", "compare", "tag", "note"):
         function = getattr(runlake, name)
         signature = inspect.signature(function)
         bare = [one.replace(annotation=one.empty) for one in signature.parameters.values()]

@@ -72,7 +72,7 @@ def test_settings_in_the_manual_load(page, tmp_path):
 def test_the_readme_and_the_python_and_bi_examples_run(clone, with_catalog):
     run_lines("".join(blocks("README.md", "sh") + blocks("export.md", "sh")))
     recipes = [text.replace("/data/", f"{clone}/") for text in blocks("bi.md", "python")]
-    run_python(*blocks("README.md", "python"), *blocks("cli.md", "python"), *recipes)
+    run_python(*blocks("README.md", "python"), *blocks("python.md", "python"), *recipes)
 
 
 def test_every_command_has_an_example_that_runs(clone):

@@ -35,6 +35,7 @@ _PLACES = {
     "progress": "m.step / nullif(max(m.step) over (partition by metric, run), 0)",
     "tokens": "t.tokens",
 }
+AXES = tuple(_PLACES)
 # Gives rows with a `name` and a `run_id` their places in $metrics and $runs.
 NUMBERED = """
     join (select unnest($metrics::varchar[]) name, unnest(range(len($metrics::varchar[]))) metric)

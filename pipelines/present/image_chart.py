@@ -1,8 +1,9 @@
-"""Curves drawn as a PNG or SVG picture."""
+"""Curves drawn as a matplotlib figure."""
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
@@ -15,8 +16,11 @@ from numpy.typing import NDArray
 
 from runlake.pipelines.present.bands import Band
 from runlake.pipelines.present.curves import Curve
+from runlake.pipelines.present.drawing import Drawing
+from runlake.pipelines.present.printable import printable
 from runlake.pipelines.present.thinning import Floats
 
+_FILE_DPI, _NOTEBOOK_DPI = 130, 90
 _NAMED_RUNS = 10
 # The least share of an axis that the named runs keep, however far the grey ones reach.
 _NAMED_SHARE = 0.25
@@ -31,32 +35,42 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def draw(
-    curves: Sequence[Curve],
-    names: Sequence[str],
-    title: str,
-    axis: str,
-    is_log: bool,
-    format: str,
-    bands: Sequence[Band] = (),
-) -> bytes:
-    """The first curves get a colour and their name in the legend, and the others are grey.
-
-    With `bands`, the curves are their means.
-    """
+@contextmanager
+def _styled() -> Iterator[None]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         # A box in place of a letter that the font lacks speaks for itself.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure(figsize=(10, 5 + 0.2 * min(len(curves), _NAMED_RUNS)), layout="constrained")
+        yield
+
+
+class Chart(Figure):
+    """A figure that a notebook shows without pyplot, whose state is the user's own."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with _styled():
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png", dpi=_NOTEBOOK_DPI)
+        return picture.getvalue()
+
+
+def draw(drawing: Drawing) -> Chart:
+    """The first curves get a colour and their name in the legend, and the others are grey."""
+    curves, is_log = drawing.curves, drawing.is_log
+    with _styled():
+        height = 5 + 0.2 * min(len(curves), _NAMED_RUNS)
+        figure = Chart(figsize=(10, height), dpi=_FILE_DPI, layout="constrained")
         axes = figure.subplots()
-        axes.set(title=title, xlabel=axis, yscale="log" if is_log else "linear")
+        axes.set(title=drawing.title, xlabel=drawing.axis, yscale="log" if is_log else "linear")
         if is_log:
             # The usual labels are formulas.
             axes.yaxis.set_major_formatter("{x:g}")
             axes.yaxis.set_minor_formatter(LogFormatter())
-        _draw_bands(axes, bands[:_NAMED_RUNS], is_log)
+        _draw_bands(axes, drawing.bands[:_NAMED_RUNS], is_log)
         handles = _draw_lines(axes, curves, is_log)
-        labels = list(names[:_NAMED_RUNS])
+        labels = [printable(curve.run_id) for curve in curves[:_NAMED_RUNS]]
         if len(curves) > _NAMED_RUNS:
             labels.append(f"{len(curves) - _NAMED_RUNS:,} more")
             if cut := sum(_leaves(axes, curve, is_log) for curve in curves[_NAMED_RUNS:]):
@@ -65,9 +79,7 @@ def draw(
             handles.append(Line2D([], [], color="black", marker="x", linestyle=""))
             labels.append("NaN or infinite")
         figure.legend(handles, labels, loc="outside lower left", frameon=False, fontsize="small")
-        picture = io.BytesIO()
-        figure.savefig(picture, format=format, dpi=130)
-        return picture.getvalue()
+    return figure
 
 
 def _draw_bands(axes: Axes, bands: Sequence[Band], is_log: bool) -> None:

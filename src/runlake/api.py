@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import os
-    from collections.abc import Callable, Mapping, Sequence
+    from collections.abc import Callable, Iterable, Mapping, Sequence
 
     import duckdb
     import pyarrow as pa
+    from matplotlib.figure import Figure
 
     from runlake.pipelines.ingest.summary import IngestSummary
 
@@ -145,7 +146,7 @@ def compare(
     from runlake.pipelines.present import comparison
     from runlake.pipelines.query import session
 
-    patterns = [pattern for one in runs for pattern in _listed(one)]
+    patterns = _patterns(runs)
     found = session.read(
         load_config(config, warehouse),
         lambda db: comparison.compare_named(db, metric, patterns, _listed(by), step, direction),
@@ -155,8 +156,47 @@ def compare(
     return found.table().replace_schema_metadata({"notes": "\n".join(notes)})
 
 
-def _listed(texts: str | Sequence[str] | None) -> list[str]:
-    return [texts] if isinstance(texts, str) else list(texts or ())
+def plot(
+    metric: str,
+    *runs: str | Sequence[str],
+    x: str = "step",
+    smooth: int = 1,
+    by: str | Sequence[str] | None = None,
+    log: bool = False,
+    warehouse: PathLike | None = None,
+    config: PathLike | None = None,
+) -> Figure:
+    """The picture of `runlake plot`, whose arguments these are, as a matplotlib figure.
+
+    A notebook draws it inline, and `savefig` writes it. The command's notes, such as which runs
+    are left out, are warnings of the logger `runlake`.
+    """
+    import logging
+
+    from runlake.pipelines.config import load_config
+    from runlake.pipelines.errors import UsageError
+    from runlake.pipelines.present import image_chart
+    from runlake.pipelines.present.drawing import Request
+    from runlake.pipelines.query import session
+
+    if runs and not _patterns(runs):
+        raise UsageError("the list of runs is empty. To draw all, name none.")
+    request = Request(metric, tuple(_patterns(runs)), x, smooth, log, tuple(_listed(by)))
+    drawing = session.read(load_config(config, warehouse), request.drawing, request.reads)
+    for remark in drawing.notes:
+        logging.getLogger("runlake").warning(remark)
+    return image_chart.draw(drawing)
+
+
+def _patterns(runs: Sequence[str | Sequence[str]]) -> list[str]:
+    return [pattern for one in runs for pattern in _listed(one)]
+
+
+def _listed(texts: str | Iterable[str] | None) -> list[str]:
+    """It also takes a column of Arrow, pandas or Polars, which has no truth value."""
+    if texts is None:
+        return []
+    return [texts] if isinstance(texts, str) else list(map(str, texts))
 
 
 def _fetch(result: duckdb.DuckDBPyRelation | None) -> pa.Table:

@@ -1,5 +1,6 @@
 """`runs`, `show`, `findings` and `plot`."""
 
+import io
 import json
 import math
 import re
@@ -13,6 +14,7 @@ import runlake
 from runlake.cli import main
 from runlake.pipelines.present import image_chart
 from runlake.pipelines.present.curves import Curve, read_curves
+from runlake.pipelines.present.drawing import Drawing
 from tests.present.logs import HOSTILE_METRIC, HOSTILE_NAMES, SPIKE_STEP
 from tests.present.terminal import on_terminal
 from tests.support import rows, write_state
@@ -222,9 +224,10 @@ def test_a_grey_run_does_not_squeeze_the_named_ones(steps, level, legend):
         return Curve("run", x, x.astype(float), values, "step")
 
     curves = [curve((1, 10), 1)] * 10 + [curve(steps, level)]
-    picture = image_chart.draw(curves, ["run"] * 11, "loss", "step", False, "svg")
+    picture = io.BytesIO()
+    image_chart.draw(Drawing(curves, [], "loss", "step", False, [])).savefig(picture, format="svg")
     # These ticks are those of the named runs' range.
-    assert {legend, "8", "0.8"} <= set(ElementTree.fromstring(picture).itertext())
+    assert {legend, "8", "0.8"} <= set(ElementTree.fromstring(picture.getvalue()).itertext())
 
 
 def test_pictures(cli, tmp_path):

@@ -11,28 +11,14 @@ import click
 from runlake.pipelines.errors import BrokenSqlWarning, RunlakeError, UsageError, suggestion
 from runlake.pipelines.memory import memory_shortage
 
-COMMANDS = (
-    "ingest",
-    "sql",
-    "runs",
-    "show",
-    "findings",
-    "compare",
-    "checkpoints",
-    "alerts",
-    "tag",
-    "note",
-    "completions",
-    "plot",
-    "ui",
-    "report",
-    "export",
-    "forget",
-    "verify",
-    "repair",
-    "init",
-    "serve",
-)
+COMMANDS_BY_TASK = {
+    "Load logs": ("ingest", "init", "serve"),
+    "Look at runs": ("runs", "show", "plot", "ui", "sql"),
+    "Decide": ("findings", "compare", "checkpoints", "completions"),
+    "Share with the team": ("tag", "note", "alerts", "report", "export"),
+    "Look after the warehouse": ("verify", "repair", "forget"),
+}
+COMMANDS = tuple(name for names in COMMANDS_BY_TASK.values() for name in names)
 
 
 class _Commands(click.Group):
@@ -40,10 +26,15 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
-        return command
+        return _command(cmd_name) if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for task, names in COMMANDS_BY_TASK.items():
+            with formatter.section(task):
+                formatter.write_dl(
+                    [(name.ljust(width), _command(name).get_short_help_str(200)) for name in names]
+                )
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -59,7 +50,7 @@ class _Commands(click.Group):
             with _telling_of_broken_sql():
                 return super().invoke(ctx)
         except RunlakeError as error:
-            from runlake.cli.terminal import printable
+            from runlake.pipelines.present.printable import printable
 
             click.echo(f"Error: {printable(str(error), keep_lines=True)}", err=True)
             ctx.exit(2 if isinstance(error, UsageError) else 1)
@@ -68,6 +59,11 @@ class _Commands(click.Group):
                 raise
             click.echo(f"Error: {cause}", err=True)
             ctx.exit(1)
+
+
+def _command(name: str) -> click.Command:
+    command: click.Command = import_module(f"{__name__}.{name}").command
+    return command
 
 
 @contextmanager
@@ -80,7 +76,7 @@ def _telling_of_broken_sql() -> Iterator[None]:
         if category is not BrokenSqlWarning:
             show_others(message, category, *place, **more)
         elif str(message) not in told:
-            from runlake.cli.terminal import printable
+            from runlake.pipelines.present.printable import printable
 
             told.add(str(message))
             click.echo(f"Warning: {printable(str(message))}", err=True)

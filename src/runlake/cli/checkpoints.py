@@ -1,16 +1,17 @@
 import click
 
-from runlake.cli import endings, options
+from runlake.cli import endings, options, tab
 from runlake.pipelines.config import load_config
 
 
 @click.command("checkpoints")
-@click.argument("pattern", metavar="RUN")
+@options.run
 @options.warehouse
 @click.option(
     "--metric",
     "metrics",
     metavar="METRIC",
+    shell_complete=tab.metrics,
     multiple=True,
     help="What to choose by; if repeated, their mean. Default: the benchmarks, or else the "
     "evaluation's reward, the reward or the evaluation's loss.",
@@ -22,7 +23,7 @@ from runlake.pipelines.config import load_config
 @options.format
 @options.output
 def command(
-    pattern: str,
+    run: str,
     warehouse: str | None,
     metrics: tuple[str, ...],
     base: str | None,
@@ -43,8 +44,8 @@ def command(
     from duckdb import DuckDBPyRelation
 
     from runlake.cli import output
-    from runlake.cli.terminal import printable
     from runlake.pipelines.present import shipping
+    from runlake.pipelines.present.printable import printable
     from runlake.pipelines.query.connection import Connection
 
     format = endings.rows_format(format, path)
@@ -53,7 +54,7 @@ def command(
     notes: list[str] = []
 
     def ask(db: Connection) -> DuckDBPyRelation:
-        choice = shipping.choose_named(db, pattern, metrics, direction, base)
+        choice = shipping.choose_named(db, run, metrics, direction, base)
         conclusion[:], notes[:] = shipping.conclusion(choice), choice.notes
         db.register("chosen", shipping.brief_table(choice) if is_brief else choice.table())
         return db.sql("from chosen")

@@ -1,6 +1,6 @@
 import click
 
-from runlake.cli import endings, options
+from runlake.cli import endings, options, tab
 from runlake.pipelines.config import load_config
 
 _BRIEF = """
@@ -19,7 +19,13 @@ _BRIEF = """
 @click.command("compare")
 @options.runs
 @options.warehouse
-@click.option("--metric", metavar="METRIC", required=True, help="What to compare the runs on.")
+@click.option(
+    "--metric",
+    metavar="METRIC",
+    shell_complete=tab.metrics,
+    required=True,
+    help="What to compare the runs on.",
+)
 @click.option("--by", metavar="KEY", multiple=True, help="Group by this setting; may be repeated.")
 @click.option(
     "--step",

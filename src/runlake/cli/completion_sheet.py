@@ -6,8 +6,8 @@ from typing import IO, Any
 
 from runlake.cli.output import screen_width
 from runlake.cli.prose import styled
-from runlake.cli.terminal import printable
 from runlake.cli.wrapping import wrapped
+from runlake.pipelines.present.printable import printable
 
 _BAR = "  | "
 _COLORS = {"best": "green", "worst": "red"}

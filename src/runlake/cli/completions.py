@@ -5,7 +5,7 @@ from runlake.pipelines.config import load_config
 
 
 @click.command("completions")
-@click.argument("run")
+@options.run
 @options.warehouse
 @click.option("--step", type=int, help="Default: the last, or with --search every step.")
 @click.option(

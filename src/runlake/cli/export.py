@@ -3,9 +3,9 @@ from typing import Literal
 import click
 
 from runlake.cli import options
-from runlake.cli.terminal import printable
 from runlake.pipelines.config import load_config
 from runlake.pipelines.locations import Location
+from runlake.pipelines.present.printable import printable
 
 
 @click.command("export")

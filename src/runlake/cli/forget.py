@@ -3,12 +3,12 @@ import shlex
 import click
 
 from runlake.cli import options
-from runlake.cli.terminal import printable
 from runlake.pipelines.config import load_config
+from runlake.pipelines.present.printable import printable
 
 
 @click.command("forget")
-@click.argument("run")
+@options.run
 @options.warehouse
 def command(run: str, warehouse: str | None) -> None:
     """Delete a run from every table, and keep it from coming back.

@@ -7,7 +7,6 @@ from contextlib import contextmanager, nullcontext, redirect_stdout
 import click
 
 from runlake.cli import options
-from runlake.cli.terminal import printable
 from runlake.pipelines.config import load_config
 from runlake.pipelines.ingest.run import ingest
 from runlake.pipelines.ingest.summary import (
@@ -19,11 +18,12 @@ from runlake.pipelines.ingest.summary import (
 )
 from runlake.pipelines.ingest.tuning import tune_process, without_unused_libraries
 from runlake.pipelines.notify import send_alerts
+from runlake.pipelines.present.printable import printable
 from runlake.pipelines.read.own.plug_ins import installed_plug_ins
 
 
 @click.command("ingest")
-@click.argument("locations", nargs=-1, metavar="[LOCATION]...")
+@options.locations
 @options.warehouse
 @click.option("--name", help="The source's name. Default: the last part of its location.")
 @click.option("--moved", is_flag=True, help="The source of this name now lies at this location.")

@@ -4,10 +4,10 @@ import os
 import click
 
 from runlake.cli import options
-from runlake.cli.terminal import printable
 from runlake.pipelines.config import CONFIG_NAME, CONFIG_VARIABLE
 from runlake.pipelines.errors import RunlakeError
 from runlake.pipelines.locations import Location
+from runlake.pipelines.present.printable import printable
 
 # Prose follows "# ", and a setting that is switched off follows a bare "#".
 _SETTINGS = """\

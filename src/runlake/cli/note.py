@@ -1,12 +1,13 @@
 import click
 
 from runlake.cli import options
-from runlake.cli.terminal import printable, some_runs
+from runlake.cli.prose import some_runs
 from runlake.pipelines.config import load_config
+from runlake.pipelines.present.printable import printable
 
 
 @click.command("note")
-@click.argument("run")
+@options.run
 @click.argument("text", required=False)
 @options.warehouse
 @click.option("--step", type=click.IntRange(min=0), help="The step that the note is about.")

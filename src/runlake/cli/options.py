@@ -2,9 +2,12 @@
 
 import click
 
+from runlake.cli import tab
+
 warehouse = click.option(
     "--warehouse",
     metavar="LOCATION",
+    shell_complete=tab.paths,
     help="The warehouse's folder or s3:// URL. Default: as in runlake.toml, or ./warehouse.",
 )
 
@@ -23,7 +26,11 @@ output = click.option(
     help="Write to this file, not to standard output. A name that ends in .parquet gets Parquet.",
 )
 
-runs = click.argument("patterns", nargs=-1, metavar="[RUN]...")
+run = click.argument("run", shell_complete=tab.runs)
+
+runs = click.argument("patterns", nargs=-1, metavar="[RUN]...", shell_complete=tab.runs)
+
+locations = click.argument("locations", nargs=-1, metavar="[LOCATION]...", shell_complete=tab.paths)
 
 direction = click.option(
     "--direction",

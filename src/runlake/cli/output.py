@@ -18,10 +18,10 @@ import duckdb
 from runlake.cli import tables
 from runlake.cli.interrupt import interruptible
 from runlake.cli.output_file import open_output
-from runlake.cli.terminal import printable
 from runlake.pipelines.config import Config
 from runlake.pipelines.errors import RunlakeError
 from runlake.pipelines.present import results
+from runlake.pipelines.present.printable import printable
 from runlake.pipelines.present.results import Result
 from runlake.pipelines.query import session
 from runlake.pipelines.query.connection import Connection

@@ -2,13 +2,13 @@ import os
 
 import click
 
-from runlake.cli import options
+from runlake.cli import options, tab
 from runlake.pipelines.config import load_config
 from runlake.pipelines.errors import UsageError
 
 
 @click.command("plot")
-@click.argument("metric")
+@click.argument("metric", shell_complete=tab.metrics)
 @options.runs
 @options.warehouse
 @click.option(
@@ -67,8 +67,9 @@ def command(
     if path and format not in ("png", "svg", "html"):
         raise UsageError(f"cannot tell the format of {path!r}. End it in .png, .svg or .html.")
     from runlake.cli import plotting
+    from runlake.pipelines.present.drawing import Request
 
-    request = plotting.Request(metric, patterns, axis, window, is_log, by)
+    request = Request(metric, patterns, axis, window, is_log, by)
     config = load_config(warehouse=warehouse)
     if path is None:
         plotting.to_terminal(config, request)

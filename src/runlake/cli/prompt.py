@@ -7,9 +7,9 @@ import duckdb
 
 from runlake.cli import output
 from runlake.cli.tables import write_table
-from runlake.cli.terminal import printable
 from runlake.pipelines.config import Config
 from runlake.pipelines.errors import RunlakeError
+from runlake.pipelines.present.printable import printable
 from runlake.pipelines.present.statements import (
     is_complete,
     last_result,

@@ -9,8 +9,8 @@ from typing import IO, Any
 import click
 
 from runlake.cli.output import screen_width
-from runlake.cli.terminal import printable
 from runlake.pipelines.present.findings import Finding
+from runlake.pipelines.present.printable import printable
 
 _SEVERITY_COLORS = {"error": "red", "warning": "yellow", "info": "cyan"}
 _WIDEST_PARAGRAPH = 100
@@ -45,3 +45,7 @@ def write_findings(findings: Iterable[Finding], out: IO[str]) -> None:
             printable(finding.detail), max(width - 4, 20), break_on_hyphens=False
         )
         out.writelines(f"    {line}\n" for line in detail)
+
+
+def some_runs(runs: list[str]) -> str:
+    return runs[0] if len(runs) == 1 else f"{len(runs):,} runs"

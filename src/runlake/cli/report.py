@@ -1,6 +1,6 @@
 import click
 
-from runlake.cli import endings, options
+from runlake.cli import endings, options, tab
 from runlake.pipelines.config import load_config
 from runlake.pipelines.errors import QueryError
 
@@ -12,6 +12,7 @@ from runlake.pipelines.errors import QueryError
     "--metric",
     "metrics",
     metavar="METRIC",
+    shell_complete=tab.metrics,
     multiple=True,
     help="Chart this metric; may be repeated. Default: all that fit, the most telling first.",
 )

@@ -6,10 +6,10 @@ from typing import IO
 from runlake.cli.output import screen_width
 from runlake.cli.prose import styled, write_findings
 from runlake.cli.tables import markdown_text, write_markdown, write_table
-from runlake.cli.terminal import printable
 from runlake.pipelines.model.logs import INTERRUPTED
 from runlake.pipelines.present.findings import Finding
 from runlake.pipelines.present.overview import Overview, Row
+from runlake.pipelines.present.printable import printable
 from runlake.pipelines.present.text_chart import sparkline
 from runlake.schemas.tables import USER
 

@@ -1,6 +1,6 @@
 import click
 
-from runlake.cli import endings, options
+from runlake.cli import endings, options, tab
 from runlake.pipelines.config import load_config
 from runlake.pipelines.errors import UsageError
 
@@ -45,7 +45,12 @@ _BRIEF_RANKING = """
 @click.command("runs")
 @options.runs
 @options.warehouse
-@click.option("--metric", metavar="METRIC", help="Rank by its late mean, among all runs with it.")
+@click.option(
+    "--metric",
+    metavar="METRIC",
+    shell_complete=tab.metrics,
+    help="Rank by its late mean, among all runs with it.",
+)
 @options.direction
 @options.format
 @options.output

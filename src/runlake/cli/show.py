@@ -5,7 +5,7 @@ from runlake.pipelines.config import load_config
 
 
 @click.command("show")
-@click.argument("run")
+@options.run
 @options.warehouse
 @click.option("--all", "is_whole", is_flag=True, help="Every setting and curve, not the key ones.")
 @options.format

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import IO
 
-from runlake.cli.terminal import printable
 from runlake.cli.wrapping import shared_widths, width_of, wrapped
+from runlake.pipelines.present.printable import printable
 
 # Each function goes through the rows more than once.
 Rows = Iterable[Sequence[str | None]]

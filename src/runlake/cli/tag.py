@@ -1,13 +1,14 @@
 import click
 
 from runlake.cli import options
-from runlake.cli.terminal import printable, some_runs
+from runlake.cli.prose import some_runs
 from runlake.pipelines.config import load_config
 from runlake.pipelines.errors import UsageError
+from runlake.pipelines.present.printable import printable
 
 
 @click.command("tag")
-@click.argument("run")
+@options.run
 @click.argument("pairs", nargs=-1, metavar="[KEY=VALUE]...")
 @options.warehouse
 @click.option("--remove", metavar="KEY", multiple=True, help="Remove this tag; may be repeated.")

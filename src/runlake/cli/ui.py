@@ -10,7 +10,7 @@ from runlake.pipelines.config import Config, load_config
 
 
 @click.command("ui")
-@click.argument("locations", nargs=-1, metavar="[LOCATION]...")
+@options.locations
 @options.warehouse
 @click.option("--name", help="The source's name, as for `runlake ingest`.")
 @click.option(
@@ -45,9 +45,9 @@ def command(
       runlake ui outputs/
     """
     from runlake.cli.ingest import progress_bar
-    from runlake.cli.terminal import printable
     from runlake.pipelines.ingest.run import ingest
     from runlake.pipelines.ingest.summary import Progress
+    from runlake.pipelines.present.printable import printable
     from runlake.pipelines.store.warehouse import Warehouse
     from runlake.pipelines.ui import server
     from runlake.pipelines.ui.live import LiveWarehouse

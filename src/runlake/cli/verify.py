@@ -3,8 +3,8 @@ import sys
 import click
 
 from runlake.cli import options
-from runlake.cli.terminal import printable
 from runlake.pipelines.config import load_config
+from runlake.pipelines.present.printable import printable
 
 
 @click.command("verify")
