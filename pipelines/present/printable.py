@@ -12,3 +12,7 @@ def printable(text: str, keep_lines: bool = False) -> str:
         return match[0] if keep_lines and match[0] == "\n" else ascii(match[0])[1:-1]
 
     return _CONTROL.sub(spelled, text)
+
+
+def some_runs(runs: list[str]) -> str:
+    return runs[0] if len(runs) == 1 else f"{len(runs):,} runs"

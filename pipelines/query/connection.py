@@ -9,8 +9,10 @@ Connection = duckdb.DuckDBPyConnection
 
 def bare_connection(database: str = ":memory:") -> Connection:
     connection = duckdb.connect(database, config={"autoinstall_known_extensions": False})
-    # The bar would be drawn on standard output, among the results.
-    connection.execute("set enable_progress_bar = false")
+    # The bar would be drawn on standard output, among the results. In a notebook without ipywidgets
+    # it is off already, and DuckDB refuses to set it.
+    if connection.execute("select current_setting('enable_progress_bar')").fetchall() == [(True,)]:
+        connection.execute("set enable_progress_bar = false")
     return connection
 
 

@@ -1,9 +1,8 @@
 import click
 
 from runlake.cli import options
-from runlake.cli.prose import some_runs
 from runlake.pipelines.config import load_config
-from runlake.pipelines.present.printable import printable
+from runlake.pipelines.present.printable import printable, some_runs
 
 
 @click.command("note")

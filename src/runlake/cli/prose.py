@@ -45,7 +45,3 @@ def write_findings(findings: Iterable[Finding], out: IO[str]) -> None:
             printable(finding.detail), max(width - 4, 20), break_on_hyphens=False
         )
         out.writelines(f"    {line}\n" for line in detail)
-
-
-def some_runs(runs: list[str]) -> str:
-    return runs[0] if len(runs) == 1 else f"{len(runs):,} runs"
