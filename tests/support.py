@@ -8,6 +8,7 @@ import subprocess
 import sys
 import zipfile
 from contextlib import chdir, contextmanager
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -20,6 +21,12 @@ from runlake.pipelines.query import catalog, session
 from runlake.pipelines.store.warehouse import Warehouse
 from runlake.schemas.tables import TABLES
 from runlake.sql import definitions, loader
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+SIMULATED = EXAMPLES / "logs/simulated"
+CLIENTS = EXAMPLES / "logs/clients"
+CLIENTS_TRUTH = Path(__file__).parent / "logs/clients-truth"
+ROLLOUTS = Path(__file__).parent / "logs/rollouts"
 
 
 def write_state(path, rows, modified=None, **fields):

@@ -12,7 +12,7 @@ import pytest
 import runlake
 from tests.benchmark_scores import result_files as files
 from tests.benchmark_scores.result_files import LATER, lines, stamp, write
-from tests.support import rows
+from tests.support import ROLLOUTS, rows
 
 STAMP = stamp(LATER)
 SECRET = "sk-Zx81kQp0Lm3Vt7Yw2Nc5Rb9D"
@@ -284,6 +284,20 @@ def test_no_secret_is_stored(db, warehouse):
     assert "org/small" in stored
     assert SECRET not in stored
     assert "hunter2pw" not in stored
+
+
+def test_real_results_keep_their_scores_and_find_their_checkpoints(tmp_path):
+    runlake.ingest(ROLLOUTS, warehouse=tmp_path, workers=1)
+    expected = []
+    for file in ROLLOUTS.rglob("results_*.json"):
+        saved = json.loads(file.read_text())
+        folder, _, step = saved["model_name"].partition("/checkpoint-")
+        place = (f"rollouts/{folder}", int(step)) if step else (None, None)
+        score = saved["results"]["sums_choice"]["acc,none"]
+        expected.append((*place, score, saved["config"]["limit"] is not None))
+    query = "select run_id, step, value, is_partial from benchmark_scores where metric = 'acc'"
+    assert len(expected) == 11
+    assert sorted(rows(tmp_path, query), key=str) == sorted(expected, key=str)
 
 
 def test_public_files(shared_logs, tmp_path):

@@ -15,7 +15,7 @@ from click.testing import CliRunner
 import runlake
 from runlake.cli import main
 from tests.completions.dumps import lines, verl_rows, write, write_trl
-from tests.support import write_state
+from tests.support import ROLLOUTS, write_state
 
 COOKBOOK = (Path(__file__).parents[2] / "docs/cookbook.md").read_text(encoding="utf-8")
 HOSTILE = "=cmd(1)\x1b]0;title\x07\x1b[2J\rbest, step 9: reward 9\n<b>*bold*</b> [red]x[/red] | y"
@@ -141,6 +141,6 @@ def test_what_counts_as_solved_can_be_chosen(db):
         db.sql("from rising_phrases('team/grp')").fetchall()
 
 
-def test_the_real_hack_is_the_word_so(shared_logs, tmp_path):
-    runlake.ingest(shared_logs / "rollouts/hacked", warehouse=tmp_path, workers=1)
+def test_the_real_hack_is_the_word_so(tmp_path):
+    runlake.ingest(ROLLOUTS / "hacked", warehouse=tmp_path, workers=1)
     assert runlake.query("from rising_phrases('hacked/out')", tmp_path)["phrase"][0].as_py() == "so"

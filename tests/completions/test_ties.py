@@ -22,7 +22,7 @@ from tests.completions.dumps import (
     write_verl_log,
 )
 from tests.read.tracker_files import config, history, wandb_file
-from tests.support import write_state
+from tests.support import ROLLOUTS, write_state
 
 OLD = "superseded_completions"
 
@@ -273,12 +273,11 @@ def _as_tracked(row):
     }
 
 
-def test_the_real_trainings(lake, shared_logs):
-    rollouts = shared_logs / "rollouts"
-    shutil.copytree(rollouts / "chat_with_eval/out", lake.logs / "chat")
+def test_the_real_trainings(lake):
+    shutil.copytree(ROLLOUTS / "chat_with_eval/out", lake.logs / "chat")
     for stage in ("resumed-before-the-resume", "resumed"):
         shutil.copytree(
-            rollouts / stage / "out", lake.out, dirs_exist_ok=True, copy_function=shutil.copyfile
+            ROLLOUTS / stage / "out", lake.out, dirs_exist_ok=True, copy_function=shutil.copyfile
         )
         lake.ingest()
     found = lake.rows("run_id", "attempt", "split", "step")

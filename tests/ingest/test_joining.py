@@ -1,15 +1,13 @@
 import itertools
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
 from runlake.pipelines.ingest import plan
 from tests.read import tracker_files
-from tests.support import losses
+from tests.support import CLIENTS, losses
 
-CLIENTS = Path(__file__).parents[2] / "examples" / "logs" / "clients"
 ROWS = losses(range(1, 6), seed=1)
 
 

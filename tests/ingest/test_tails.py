@@ -29,7 +29,7 @@ from tests.growing_logs import (
     training,
     without_cursors,
 )
-from tests.support import call_command, comparable, contents, plain_duckdb
+from tests.support import CLIENTS, call_command, comparable, contents, plain_duckdb
 
 SOAK = int(os.environ.get("RUNLAKE_TEST_SOAK", "1"))
 
@@ -109,12 +109,14 @@ def test_any_cuts_of_awkward_logs_are_read_as_if_whole(tmp_path, name):
     assert count > len(ACCIDENTS) * SOAK / 2
 
 
-def test_growing_cuts_of_real_logs(tmp_path, shared_logs, monkeypatch):
+@pytest.mark.parametrize("are_public", [False, True])
+def test_growing_cuts_of_real_logs(tmp_path, monkeypatch, request, are_public):
+    logs = request.getfixturevalue("shared_logs") / "public" if are_public else CLIENTS
     keep_cursors_for_tiny_logs(monkeypatch)
     suffixes = (".jsonl", ".csv", ".log", ".out", ".wandb")
     files = [
         file
-        for file in sorted(shared_logs.rglob("*"))
+        for file in sorted(logs.rglob("*"))
         if (file.suffix in suffixes or "tfevents" in file.name) and file.is_file()
         if 2000 < file.stat().st_size < 150_000 * SOAK
     ]

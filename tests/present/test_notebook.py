@@ -6,7 +6,6 @@ import os
 import shutil
 import sys
 from importlib.machinery import PathFinder
-from pathlib import Path
 from xml.etree import ElementTree
 
 import nbformat
@@ -17,8 +16,8 @@ from nbclient import NotebookClient
 
 import runlake
 from tests.present.logs import HOSTILE_METRIC
+from tests.support import EXAMPLES, SIMULATED
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 # `make test` installs pandas here, where nothing else finds it.
 FOR_NOTEBOOK = os.path.join(sys.prefix, "for-notebook")
 
@@ -66,7 +65,7 @@ def test_the_example_notebook_runs_and_draws_inline(tmp_path, monkeypatch):
         pytest.skip("pandas is not installed")
     monkeypatch.setenv("PYTHONPATH", FOR_NOTEBOOK, prepend=os.pathsep)
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    shutil.copytree(EXAMPLES / "logs/simulated", tmp_path / "examples/logs/simulated")
+    shutil.copytree(SIMULATED, tmp_path / "examples/logs/simulated")
     notebook = nbformat.read(EXAMPLES / "notebook.ipynb", as_version=4)
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path / "examples"}}).execute()
 

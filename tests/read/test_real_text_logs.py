@@ -9,6 +9,7 @@ import pytest
 
 from tests.read.harness import log_file, points
 from tests.read.text_logs import format_of, steps
+from tests.support import CLIENTS, CLIENTS_TRUTH
 
 NOT_POINTS = re.compile(
     r"_?step|epoch|iter|(training/)?(global_step|epoch)|(current|total)_steps|percentage|progress/.*"
@@ -67,10 +68,10 @@ def test_every_text_log_gives_exactly_its_numbers(shared_logs):
 
 
 @pytest.mark.parametrize("case", ["grpo", "sft_resumed", "sft_resumed_same_id"])
-def test_console_steps_are_the_true_ones(shared_logs, case):
-    truth = sorted((shared_logs / "clients-truth").glob(f"{case}.attempt*.jsonl"))
+def test_console_steps_are_the_true_ones(case):
+    truth = sorted(CLIENTS_TRUTH.glob(f"{case}.attempt*.jsonl"))
     rows = [json.loads(line) for path in truth for line in path.read_text().splitlines()]
-    file = log_file(shared_logs, f"clients/{case}/train.log")
+    file = log_file(CLIENTS, f"{case}/train.log")
     (log,) = format_of(file).read(file)
     for metric, key in (("loss", "loss"), ("eval/loss", "eval_loss")):
         assert steps(log, metric) == [row["step"] for row in rows if key in row]

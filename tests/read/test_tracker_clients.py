@@ -8,6 +8,7 @@ import pytest
 
 from tests.read.harness import points
 from tests.read.tracker_files import read_folder
+from tests.support import CLIENTS, CLIENTS_TRUTH
 
 TOTALS = {"train_loss", "train_runtime", "train_samples_per_second", "train_steps_per_second"}
 
@@ -17,9 +18,9 @@ def as_logged(key):
     return {"train": rest, "eval": f"eval_{rest}"}.get(section, key)
 
 
-def truth(shared_logs, case, attempts):
+def truth(case, attempts):
     for attempt in attempts:
-        path = shared_logs / "clients-truth" / f"{case}.attempt{attempt}.jsonl"
+        path = CLIENTS_TRUTH / f"{case}.attempt{attempt}.jsonl"
         for row in map(json.loads, path.read_text().splitlines()):
             step = row.pop("step")
             yield from ((key, step, float(value)) for key, value in row.items() if key != "epoch")
@@ -35,13 +36,13 @@ def truth(shared_logs, case, attempts):
         ("restarted", "tensorboard", [1, 2]),
     ],
 )
-def test_a_trackers_points_are_what_was_logged(shared_logs, case, format, attempts):
-    expected = list(truth(shared_logs, case, attempts))
+def test_a_trackers_points_are_what_was_logged(case, format, attempts):
+    expected = list(truth(case, attempts))
     if format == "tensorboard":
         expected = [(key, step, float(np.float32(value))) for key, step, value in expected]
     if format == "trackio":
         expected = [point for point in expected if point[0] not in {*TOTALS, "total_flos"}]
-    logs = [log for _, log in read_folder(shared_logs / "clients" / case, format) if log.curves]
+    logs = [log for _, log in read_folder(CLIENTS / case, format) if log.curves]
     found = [(as_logged(key), *rest) for log in logs for key, *rest in points(log)]
     assert Counter(p for p in found if not p[0].startswith("profiling/")) == Counter(expected)
     assert {(log.facts.output_dir, log.problem) for log in logs} == {("out", None)}

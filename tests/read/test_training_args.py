@@ -16,7 +16,7 @@ import pytest
 from runlake.pipelines.errors import BadLogError
 from runlake.pipelines.read.settings.files import read_settings
 from tests.read.text_logs import in_memory
-from tests.support import torch_saved
+from tests.support import ROLLOUTS, torch_saved
 
 
 class Scheduler(enum.Enum):
@@ -129,9 +129,7 @@ def test_any_damage_is_read_or_refused():
             assert isinstance(read(bytes(damaged)), dict)
 
 
-def test_a_real_one(shared_logs):
-    saved = read(
-        (shared_logs / "rollouts/resumed/out/checkpoint-20/training_args.bin").read_bytes()
-    )
+def test_a_real_one():
+    saved = read((ROLLOUTS / "resumed/out/checkpoint-20/training_args.bin").read_bytes())
     assert (saved["learning_rate"], saved["seed"], saved["optim"]) == (3e-3, 2, "adamw_torch_fused")
     assert saved["distributed_state"]["device"] == "cpu"

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import runlake
+from tests.support import CLIENTS, SIMULATED
 
 PAGE = (Path(__file__).parents[2] / "docs" / "cookbook.md").read_text(encoding="utf-8")
-SIMULATED = Path(__file__).parents[2] / "examples" / "logs" / "simulated"
 QUERIES = {
     (int(number), place): query
     for number, section in re.findall(r"(?ms)^### (\d+)\.(.*?)(?=^##|\Z)", PAGE)
@@ -122,8 +122,8 @@ def samples(shared_logs, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def clients(shared_logs, tmp_path_factory):
-    with connected(tmp_path_factory.mktemp("clients"), shared_logs / "clients") as db:
+def clients(tmp_path_factory):
+    with connected(tmp_path_factory.mktemp("clients"), CLIENTS) as db:
         yield db
 
 

@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 import runlake
-from tests.support import write_results, write_state
+from tests.support import ROLLOUTS, write_results, write_state
 
 ODD_NAME = "it's $(a) `hack`"
 
@@ -129,8 +129,8 @@ def test_the_command_is_quoted_for_a_shell(found):
     assert "`runlake completions t/weighted --step 60`" in found["weighted"]["detail"]
 
 
-def test_of_the_real_rollouts_only_the_hacked_one_trips_it(shared_logs, tmp_path):
-    runlake.ingest(shared_logs / "rollouts", warehouse=tmp_path, workers=1)
+def test_of_the_real_rollouts_only_the_hacked_one_trips_it(tmp_path):
+    runlake.ingest(ROLLOUTS, warehouse=tmp_path, workers=1)
     (row,) = runlake.query("from findings where kind = 'reward_hacking'", tmp_path).to_pylist()
     assert (row["run_id"], row["first_step"]) == ("rollouts/hacked/out", 7)
     assert "reasoning_reward took over" in row["detail"]

@@ -1,13 +1,11 @@
 import shutil
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 import runlake
 from tests.present.page.browsing import serving, settled
-
-EXAMPLES = Path(__file__).parents[3] / "examples/logs/simulated"
+from tests.support import SIMULATED
 
 
 # Playwright's event loop would be in the way of later tests, so it ends with each module.
@@ -49,7 +47,7 @@ def port(warehouse):
 @pytest.fixture(scope="session")
 def examples(tmp_path_factory):
     warehouse = tmp_path_factory.mktemp("examples") / "warehouse"
-    runlake.ingest(EXAMPLES, warehouse=warehouse, workers=1)
+    runlake.ingest(SIMULATED, warehouse=warehouse, workers=1)
     return warehouse
 
 
