@@ -11,7 +11,9 @@ from runlake.pipelines.present.thinning import Floats
 from runlake.pipelines.query.connection import Connection, named_rows
 from runlake.sql.generated import literal
 
-READS = "log_files runs attempts params metrics run_metrics findings points_of tags notes"
+READS = (
+    "log_files runs attempts params is_progress metrics run_metrics findings points_of tags notes"
+)
 
 _FEWEST_CURVES = 8
 _FEWEST_SETTINGS = 12
@@ -22,9 +24,11 @@ _KEY_SETTINGS = (
     "num_train_epochs epochs max_steps seed beta loss_type num_generations temperature "
     "max_length max_completion_length reward_weights lora_r lora_alpha"
 ).split()
-# A trainer state's counters differ between attempts without anyone having changed them.
-_PROGRESS = ("epoch", "global_step", "total_flos", "num_input_tokens_seen")
 
+_SETTINGS = """
+    select key, attempt, value, internal.is_progress(key) as is_progress
+    from params where run_id = ? order by key, attempt
+"""
 _NOTES = """
     select note_id, text, step, author, acknowledges,
         strftime(written_at at time zone 'UTC', '%Y-%m-%d %H:%M UTC') as written_at
@@ -71,12 +75,17 @@ def overview(db: Connection, run_id: str, is_whole: bool) -> Overview:
         if is_whole or name in telling
     ]
     settings: dict[str, dict[int, str | None]] = {}
-    for row in rows("from params where run_id = ? order by key, attempt"):
+    progress = set()
+    for row in rows(_SETTINGS):
         settings.setdefault(row["key"], {})[row["attempt"]] = row["value"]
+        if row["is_progress"]:
+            progress.add(row["key"])
     shown = {
         key: values
         for key, values in settings.items()
-        if is_whole or len(settings) <= _FEWEST_SETTINGS or _is_telling(key, values)
+        if is_whole
+        or len(settings) <= _FEWEST_SETTINGS
+        or (key not in progress and _is_telling(key, values))
     }
     return Overview(
         run=rows(f"select * replace ({times}) from runs where run_id = ?")[0],
@@ -126,4 +135,4 @@ def _is_telling(key: str, values: dict[int, str | None]) -> bool:
     distinct = set(values.values())
     if key.rpartition("/")[2] in _KEY_SETTINGS:
         return distinct != {None}
-    return len(distinct) > 1 and key not in _PROGRESS
+    return len(distinct) > 1

@@ -186,6 +186,19 @@ def test_abandoned_hours_count_and_two_formats_count_once(logs, ask):
     assert "10:00:00 (32.00 GPU-hours)" in shown
 
 
+def test_show_takes_no_record_of_progress_for_a_changed_setting(logs):
+    unchanged = {f"option_{at}": at for at in range(20)}
+    for logged, best in ((FIRST, 0.5), (FIRST[:4] + SECOND, 0.25)):
+        folder = logs / f"checkpoint-{logged[-1]['step']}"
+        write_state(folder, logged, best_metric=best, logging_steps=int(1 / best), **unchanged)
+    warehouse = logs.parent / "warehouse"
+    runlake.ingest(logs, warehouse=warehouse, workers=1)
+    shown = call_command("show", "logs", "--warehouse", warehouse).stdout
+    assert "2 (attempt 1), 4 (attempt 2)" in shown
+    assert "best_metric" not in shown
+    assert "best_metric" in call_command("show", "logs", "--all", "--warehouse", warehouse).stdout
+
+
 def test_a_pause_is_not_counted_and_long_runs_are_spread_over_weeks(logs, ask):
     times = [0, 60, 120, 7 * 24 * HOUR, 7 * 24 * HOUR + 60, 7 * 24 * HOUR + 240]
     lines = ({**row, "timestamp": CLOCK + at} for row, at in zip(FIRST, times, strict=True))

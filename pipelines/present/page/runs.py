@@ -14,7 +14,10 @@ _DETAILS = {
             points, order_basis, steps_inferred, epoch(started_at) as started_at, gpu_hours
         from attempts where {} order by attempt
     """,
-    "settings": "select run_id, key, attempt, value from params where {} order by key, attempt",
+    "settings": """
+        select run_id, key, attempt, value, internal.is_progress(key) as is_progress
+        from params where {} order by key, attempt
+    """,
     "files": """
         select run_id, path, format, status, reason, guesses from log_files where {} order by path
     """,
@@ -119,7 +122,7 @@ class Marks(Question, frozen=True):
 
 
 class Details(Question, frozen=True):
-    reads = "attempts params log_files tags notes"
+    reads = "attempts params is_progress log_files tags notes"
     runs: tuple[str, ...]
 
     def answer(self, db: Connection) -> dict[str, dict[str, Any]]:

@@ -1,8 +1,6 @@
 // The page of one run: its attempts, settings, checkpoints, notes and files.
 
 const RUN_CHARTS = 6;
-// A trainer state's counters differ between attempts without anyone having changed them.
-const PROGRESS_KEYS = ["epoch", "global_step", "total_flos", "num_input_tokens_seen", "best_metric", "best_global_step", "best_model_checkpoint"];
 
 pages.run = {
   title: "Run",
@@ -68,10 +66,10 @@ function runHead(run) {
 }
 
 function attemptsCard({ attempts, settings }) {
-  const valuesOf = (number) => new Map(settings.filter(({ attempt }) => attempt === number).map(({ key, value }) => [key, value]));
+  const valuesOf = (number) => new Map(settings.filter((one) => one.attempt === number && !one.is_progress).map(({ key, value }) => [key, value]));
   const changes = (one) => {
     const before = valuesOf(one.parent_attempt ?? one.attempt - 1);
-    const changed = [...valuesOf(one.attempt)].filter(([key, value]) => before.has(key) && before.get(key) !== value && !PROGRESS_KEYS.includes(key));
+    const changed = [...valuesOf(one.attempt)].filter(([key, value]) => before.has(key) && before.get(key) !== value);
     return changed.map(([key, value]) => element("div", {}, `${key}: ${before.get(key)} → ${value}`));
   };
   const origin = (one) => (one.parent_attempt ? `attempt ${one.parent_attempt} at step ${whole(one.fork_step)}` : "the start");
