@@ -47,14 +47,16 @@ def matching_runs(db: Connection, patterns: Sequence[str]) -> set[str]:
     return {run for pattern in patterns for run in _matching(db, pattern, ids_by_run)}
 
 
-def find_run(db: Connection, pattern: str, also: Sequence[str] = ()) -> str:
+def find_run(
+    db: Connection, pattern: str, also: Sequence[str] = (), advice: str = "Name one"
+) -> str:
     """`also` are ids to choose from that are no stored run's."""
     runs = sorted(find_runs(db, [pattern], also))
     # A run may have others in folders below it.
     if pattern.rstrip("/") in runs:
         return pattern.rstrip("/")
     if len(runs) > 1:
-        raise QueryError(f"{pattern!r} matches {len(runs):,} runs. Name one:{_listing(runs)}")
+        raise QueryError(f"{pattern!r} matches {len(runs):,} runs. {advice}:{_listing(runs)}")
     return runs[0]
 
 
@@ -64,7 +66,9 @@ def find_runs_to_change(db: Connection, pattern: str) -> list[str]:
         raise QueryError("the run's name is empty")
     runs = sorted(find_runs(db, [pattern]))
     is_plural = pattern.startswith(TAG_PREFIX) or re.search(r"[*?[]", pattern)
-    return runs if is_plural and pattern not in runs else [find_run(db, pattern)]
+    if is_plural and pattern not in runs:
+        return runs
+    return [find_run(db, pattern, advice="Write a pattern with * to change several, or name one")]
 
 
 def runs_with(db: Connection, metric: str) -> set[str]:

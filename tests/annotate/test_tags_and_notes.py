@@ -104,7 +104,7 @@ def test_a_tag_selects_runs_in_commands_and_macros(tagged):
         ("tag t/a t/b k=v", 2, "KEY=VALUE, not 't/b'"),
         ("tag t/a =v", 2, "cannot be a tag's key"),
         ("tag t/a k=v --remove k", 2, "both set and removed"),
-        ("tag t k=v", 1, "matches 3 runs"),
+        ("tag t k=v", 1, "matches 3 runs. Write a pattern with * to change several"),
         ("tag t/nothing k=v", 1, "no run matches"),
         ("tag t/a --remove teem", 1, "Did you mean 'team'"),
         ("runs tag:team=sft", 1, "'tag:team=rl'"),
