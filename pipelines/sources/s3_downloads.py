@@ -12,17 +12,18 @@ from collections.abc import Callable
 from functools import cache
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import SplitResult, quote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
-from botocore.auth import S3SigV4Auth
+from botocore import UNSIGNED
 from botocore.awsrequest import AWSRequest
 from fsspec.asyn import sync
 
 from runlake.pipelines.sources.listing import Listed
 
 _ANY_KEY = "key"
+_SIGNING_EVENT = "before-sign.s3.GetObject"
 # Those that the client checks too.
 _CHECKSUMS: dict[str, Callable[[bytes], bytes]] = {
     "x-amz-checksum-crc32": lambda data: zlib.crc32(data).to_bytes(4),
@@ -37,15 +38,11 @@ class DirectDownloads:
     def __init__(self, client: Any, address: str) -> None:
         self._client = client
         settings = client.s3.meta.config
-        url = urlsplit(client.url(f"{client.split_path(address)[0]}/{_ANY_KEY}"))
+        url, self._signer = _url_and_signer(client, client.split_path(address)[0])
         self._origin, self._root = f"{url.scheme}://{url.netloc}", url.path.removesuffix(_ANY_KEY)
         self._connections = _connections(
             self._origin, settings.max_pool_connections, settings.read_timeout
         )
-        self._signer = None
-        if credentials := client.s3._get_credentials():
-            frozen = sync(client.loop, credentials.get_frozen_credentials)
-            self._signer = S3SigV4Auth(frozen, "s3", client.s3.meta.region_name)
         # A proxy must not be gone round, and only the client knows how to use one.
         has_proxy = url.scheme in getproxies() and not proxy_bypass(url.netloc)
         self._has_given_up = bool(has_proxy or settings.proxies)
@@ -69,6 +66,25 @@ class DirectDownloads:
             self._has_given_up = True
             return None
         return answer.data if _is_as_listed(answer, file) else None
+
+
+def _url_and_signer(client: Any, bucket: str) -> tuple[SplitResult, Any]:
+    """The client hands its signer to listeners while it makes a URL. An anonymous one has none."""
+    signing: dict[str, Any] = {}
+
+    def listen(**details: Any) -> None:
+        signing.update(details)
+
+    events = client.s3.meta.events
+    events.register(_SIGNING_EVENT, listen)
+    try:
+        url = urlsplit(client.url(f"{bucket}/{_ANY_KEY}"))
+    finally:
+        events.unregister(_SIGNING_EVENT, listen)
+    if signing["signature_version"] is UNSIGNED:
+        return url, None
+    make_signer = signing["request_signer"].get_auth_instance
+    return url, sync(client.loop, make_signer, "s3", client.s3.meta.region_name, "s3v4")
 
 
 def _is_as_listed(answer: Any, file: Listed) -> bool:

@@ -44,6 +44,15 @@ def test_any_name_is_downloaded_in_one_request_with_the_clients_credentials(sour
     assert (source.by_client, len(proxy.requests), proxy.signers) == ([], 3, signers)
 
 
+def test_an_anonymous_client_signs_nothing(source, bucket, proxy):
+    client = Location.of(bucket, {**through(proxy), "anon": True}).filesystem()
+    proxy.requests.clear()
+    proxy.signers.clear()
+    s3_downloads.DirectDownloads(client, source.files[0].address).content(source.files[0])
+    assert len(proxy.requests) == 1
+    assert not any(proxy.signers)
+
+
 @pytest.mark.parametrize("fate", [fates.SLOW_DOWN, fates.DENY, fates.CUT, fates.RESET], ids=str)
 def test_the_client_takes_over_from_the_first_failure_on(source, proxy, fate):
     proxy.requests.clear()
