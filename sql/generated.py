@@ -162,9 +162,23 @@ def thresholds(overrides: Mapping[str, float]) -> list[Threshold]:
 
 
 def thresholds_view(overrides: Mapping[str, float]) -> str:
-    """One row, with a column for each value, which the optimizer folds into the rules."""
+    """One row, with a column for each value."""
     values = (f"'{one.value}'::double as {one.name}" for one in thresholds(overrides))
     return _view(THRESHOLDS_VIEW, f"select {', '.join(values)}")
+
+
+def with_constants(query: str, overrides: Mapping[str, float]) -> str:
+    """The query with each `t.<threshold>` as a number, and without its joins to their view.
+
+    It means the same, but DuckDB would plan and run each of those joins.
+    """
+    # An exponent makes a literal a double, and 17 digits keep it exact.
+    values = {
+        one.name: f"{one.value:.16e}" if math.isfinite(one.value) else "('inf'::double)"
+        for one in thresholds(overrides)
+    }
+    query = re.sub(rf"(,|\scross join) {re.escape(THRESHOLDS_VIEW)} t\b", "", query)
+    return re.sub(rf"\bt\.({'|'.join(values)})\b", lambda found: values[found[1]], query)
 
 
 def threshold_defaults_view() -> str:

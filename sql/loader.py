@@ -122,7 +122,8 @@ def _statement(name: str, thresholds: Mapping[str, float]) -> str:
         return generated.thresholds_view(thresholds)
     if name in _FROM_DATA_FILES:
         return _FROM_DATA_FILES[name]()
-    return definition(name).statement.rstrip().removesuffix(";")
+    statement = definition(name).statement.rstrip().removesuffix(";")
+    return generated.with_constants(statement, thresholds) if name == "findings" else statement
 
 
 def _comments() -> Iterator[str]:

@@ -2,7 +2,7 @@
 --
 -- With no function logged, `reward` is judged. Full marks throughout, which is 1 by custom, mean
 -- that the task is solved.
-with curves as (
+with curves as materialized (
     select
         run_id, metric, first_step, last_step, min_value, max_value, early_mean, stddev, points,
         points - non_finite_points - null_points as finite_points,

@@ -89,24 +89,25 @@ high_places as (
     select
         plateaus.*,
         least(t.spike_factor * median, blow_up_bar, plateau_bar) as bar,
-        unnest(
-            list_filter(list_transform(values, lambda v, i: if(v > bar, i, 0)), lambda i: i > 1)
-        ) as place
+        list_filter(list_transform(values, lambda v, i: if(v > bar, i, 0)), lambda i: i > 1)
+            as places
     from plateaus, internal.threshold_values t
 ),
 
+-- The points are picked before they are unnested, or each would carry a copy of its curve.
 high_points as (
     select
         run_id, metric, first_value, blow_up_bar, median, opening, plateau_bar,
-        steps[place] as step,
-        values[place] as value,
-        list_median([abs(v) for v in values[greatest(1, place - 9):place - 1]]) as recent
+        unnest(list_select(steps, places)) as step,
+        unnest(list_select(values, places)) as value,
+        unnest([values[greatest(1, place - 9):place - 1] for place in places]) as before
     from high_places
 ),
 
 judged as (
     select
         run_id, metric, step, value, opening,
+        list_median([abs(v) for v in before]) as recent,
         value > t.spike_factor * median and value > t.spike_jump * recent and case metric
             when 'kl' then value > t.kl_spike_floor
             -- A run that has converged has a tiny median. Its first gradient sets the scale.

@@ -60,5 +60,5 @@ select
     ) as detail
 from by_step, internal.threshold_values t
 where gradient = 0 and coalesce(step > last_sound_step, true)
-group by run_id, t.zero_gradient_points
-having count(*) filter (not is_explained) >= greatest(t.zero_gradient_points, count(*) / 10)
+group by run_id
+having count(*) filter (not is_explained) >= greatest(any_value(t.zero_gradient_points), count(*) / 10)

@@ -13,6 +13,9 @@ create or replace view findings with (defer_binding) as
 -- The loader writes each query of rules/ in place of its name, so that all share these scans.
 with runs as materialized (from runs),
 
+-- Bound once, though each rule makes its own scan.
+metrics as not materialized (select run_id, metric, step, value, epoch, dialect from metrics),
+
 attempts as materialized (from attempts),
 
 run_metrics as materialized (from rules.firm_curves),
