@@ -21,15 +21,10 @@ constant as (
         format('was {:g} at all {} logged steps', min_value + 0, finite_points) as symptom,
         min_value < 0 or (min_value = 0 and not is_penalty) as is_failing
     from curves c
+    anti join (from curves where metric like '%/std' and max_value > 0) using (run_id, function)
     where min_value = max_value
         and min_value != 1
         and metric not like '%/std'
-        and not exists (
-            from curves other
-            where other.run_id = c.run_id
-                and other.metric = 'rewards/' || c.function || '/std'
-                and other.max_value > 0
-        )
         and (metric != 'reward' or run_id not in (select run_id from curves where function != ''))
         -- Tinker's distillation learns from its teacher, and leaves the reward at 0.
         and run_id not in (select run_id from run_metrics where metric = 'teacher_kl')

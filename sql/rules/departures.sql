@@ -2,7 +2,7 @@
 --
 -- That level is the median of its best part, a twentieth of its points and five at least, so that
 -- neither noise nor a single batch sets it. A length leaves it downwards.
-with suspects as (
+with suspects as materialized (
     select
         run_id, metric, provisional_step,
         greatest(t.min_points, points // 20)::bigint as part_points,

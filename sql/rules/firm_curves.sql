@@ -1,8 +1,12 @@
 -- `run_metrics` as it would be without provisional points. A rule that reads `metrics` leaves out
 -- the point at `provisional_step` too.
-with open_ended as (
-    select run_id, metric, split, step_axis, provisional_step, source
-    from run_metrics
+with stored as not materialized (
+    select * exclude (step_axis, step_of_max, source) from run_metrics
+),
+
+open_ended as materialized (
+    select run_id, metric, split, provisional_step
+    from stored
     where provisional_step is not null
 ),
 
@@ -20,10 +24,10 @@ points as (
     where step != provisional_step
 )
 
-select * from run_metrics where provisional_step is null
+select * from stored where provisional_step is null
 union all by name
 select
-    run_id, metric, split, step_axis, provisional_step, source,
+    run_id, metric, split, provisional_step,
     count(*) as points,
     count(value) - count(finite) as non_finite_points,
     count(*) - count(value) as null_points,
@@ -34,7 +38,6 @@ select
     min(finite) as min_value,
     max(finite) as max_value,
     arg_min(step, (finite, step)) filter (finite is not null) as step_of_min,
-    arg_min(step, (-finite, step)) filter (finite is not null) as step_of_max,
     avg(finite) as mean,
     median(finite) as median,
     -- Beyond this, squares overflow.
@@ -42,4 +45,4 @@ select
     avg(finite) filter (step <= 0.1 * end_step) as early_mean,
     avg(finite) filter (step > 0.9 * end_step) as late_mean
 from points
-group by run_id, metric, split, step_axis, provisional_step, source
+group by run_id, metric, split, provisional_step

@@ -1,5 +1,5 @@
 -- One row per run and metric that was NaN or infinite.
-with suspects as (
+with suspects as materialized (
     select run_id, metric, m.points, m.last_step as end_step, provisional_step
     from run_metrics m
     -- verl's file logger writes null for NaN.

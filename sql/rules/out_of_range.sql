@@ -8,7 +8,7 @@ with limits as (
     join internal.catalogue_entries e on e.entry = internal.entry_of(metric)
 ),
 
-suspects as (
+suspects as materialized (
     select
         run_id, metric, m.points, m.min_value, m.max_value, m.mean, m.step_of_min, m.provisional_step,
         e.minimum, e.maximum,

@@ -1,5 +1,5 @@
 -- One row per supervised run and evaluation loss that rose, and stayed up, while `loss` fell.
-with suspects as (
+with suspects as materialized (
     select run_id, metric, points, min_value, step_of_min, last_value, last_step, provisional_step
     from run_metrics, internal.threshold_values t
     where metric like '%/loss'

@@ -104,16 +104,26 @@ high_points as (
     from high_places
 ),
 
-judged as (
+-- An alias that is used in its own `select` is planned once for each use, hence these three steps.
+with_recent as (
+    select *, list_median([abs(v) for v in before]) as recent from high_points
+),
+
+compared as materialized (
     select
-        run_id, metric, step, value, opening,
-        list_median([abs(v) for v in before]) as recent,
+        with_recent.*,
         value > t.spike_factor * median and value > t.spike_jump * recent and case metric
             when 'kl' then value > t.kl_spike_floor
             -- A run that has converged has a tiny median. Its first gradient sets the scale.
             else value > least(first_value, t.spike_warning_factor * greatest(median, recent))
         end as is_jump,
-        value > greatest(blow_up_bar, t.blow_up_factor * least(median, recent)) as is_blow_up,
+        value > greatest(blow_up_bar, t.blow_up_factor * least(median, recent)) as is_blow_up
+    from with_recent, internal.threshold_values t
+),
+
+judged as (
+    select
+        run_id, metric, step, value, opening,
         case
             when is_jump then greatest(median, recent)
             when is_blow_up then least(median, recent)
@@ -121,10 +131,10 @@ judged as (
         end as usual,
         -- Every KL opens at about 0, so that alone makes no rise large.
         value >= t.spike_warning_factor
-            * if(is_jump or is_blow_up, usual, greatest(usual, t.kl_spike_floor)) as is_large,
+            * if(is_jump or is_blow_up, usual, greatest(opening, t.kl_spike_floor)) as is_large,
         plateau_bar is not null as stays,
         count(*) over (partition by run_id, step) = 2 as is_shared
-    from high_points, internal.threshold_values t
+    from compared, internal.threshold_values t
     where is_jump or is_blow_up or value > plateau_bar
 )
 

@@ -1,6 +1,6 @@
 -- One row per curve that may have turned bad on the way: a share that is high, or a reward's
 -- deviation or function that is 0. It tells when that began, and how long it has held unbroken.
-with suspects as (
+with suspects as materialized (
     select
         run_id, metric, first_step, early_mean, provisional_step,
         -- Null for a curve that is bad at 0.

@@ -5,7 +5,7 @@ with suspects as (
     where metric = 'grad_norm' and last_value = 0
 ),
 
-wanted as (
+wanted as materialized (
     select
         run_id, metric, max_value, suspects.provisional_step,
         -- A row then has the last step's gradient, but the mean of several steps' rewards.
@@ -61,4 +61,5 @@ select
 from by_step, internal.threshold_values t
 where gradient = 0 and coalesce(step > last_sound_step, true)
 group by run_id
-having count(*) filter (not is_explained) >= greatest(any_value(t.zero_gradient_points), count(*) / 10)
+having count(*) filter (not is_explained)
+    >= greatest(any_value(t.zero_gradient_points), count(*) / 10)
