@@ -12,7 +12,7 @@ from itertools import pairwise
 from runlake.pipelines.errors import BadLogError
 from runlake.pipelines.model import limits
 from runlake.pipelines.model.values import as_number, as_step, flatten
-from runlake.pipelines.read.formats.console.text import without_escapes
+from runlake.pipelines.read.formats.console.text import as_shown
 from runlake.pipelines.read.keys import plain_key
 from runlake.pipelines.read.log_file import HEAD_BYTES, LogFile
 from runlake.pipelines.read.rows.delimited import head_table
@@ -110,7 +110,7 @@ def _step_column(rows: list[Row], is_named_as_log: bool) -> str | None:
 
 
 def _line_pattern(file: LogFile, is_named_as_log: bool) -> str | None:
-    text = without_escapes(file.opening_text(limits.MIB if is_named_as_log else HEAD_BYTES))
+    text = as_shown(file.opening_text(limits.MIB if is_named_as_log else HEAD_BYTES))
     shapes: defaultdict[tuple[str, ...], list[list[str | None]]] = defaultdict(list)
     # The last line may be half of one.
     for line in split_lines(text)[:-1][:_MOST_LINES]:

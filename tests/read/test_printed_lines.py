@@ -31,6 +31,7 @@ def printed(form):
         "| epoch 1 | {s}/ 2983 batches | ms/batch 20.1 | loss  {v} | ppl 300.2",
         "\x1b[31mstep #{s} \x1b[32m── loss → {v}\x1b[0m\r",
         "[Step {s}] [Loss {v}]",
+        "iteration\xa0\xa0{s}/\xa0\xa040\xa0|\xa0loss:\xa0{v}\xa0|",
         '(worker pid=7) INFO {{"step": {s}, "loss": {v}}}',
         "step {s}\n  loss {v}\n  lr 0.1",
         "{s} train {v}",

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from runlake.pipelines.read.formats.console.text import without_escapes
+from runlake.pipelines.read.formats.console.text import as_shown
 from runlake.pipelines.read.log_file import LogFile
 from runlake.pipelines.read.rows.delimited import Record, Stated, Table, table_of_cells
 from runlake.pipelines.read.text.lines import split_lines
@@ -12,7 +12,7 @@ _AXES = ("step", "epoch")
 
 
 def matched_rows(file: LogFile, patterns: Sequence[str], decimal: str | None) -> Table:
-    lines = split_lines(without_escapes(file.text(errors="replace")))
+    lines = split_lines(as_shown(file.text(errors="replace")))
     compiled = [re.compile(pattern) for pattern in patterns]
     unused = dict.fromkeys(compiled)
     records: list[Record] = []

@@ -63,7 +63,7 @@ class Console(NamedTuple):
 def read_console(file: LogFile) -> Console:
     """Other programs' bytes may be no UTF-8."""
     raw = file.text(errors="replace")
-    return Console(without_escapes(raw), cut_lines(raw))
+    return Console(as_shown(raw), cut_lines(raw))
 
 
 def editor_lines(text: str) -> list[str]:
@@ -73,8 +73,9 @@ def editor_lines(text: str) -> list[str]:
     return text.replace("\r\n", "\n").split("\n" if "\n" in text else "\r")
 
 
-def without_escapes(text: str) -> str:
-    return _ESCAPE.sub("", text)
+def as_shown(text: str) -> str:
+    """Without colours, and with plain spaces where a copy from a web page has no-break ones."""
+    return _ESCAPE.sub("", text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def cut_lines(raw: str) -> set[int]:
@@ -94,7 +95,7 @@ def cut_lines(raw: str) -> set[int]:
 
 def _lengths(line: str) -> Iterator[int]:
     """A limit may count bytes or characters, and apply before colours or a label are added."""
-    plain = without_escapes(line)
+    plain = as_shown(line)
     yield from (len(line), len(line.encode()), len(plain), len(without_label(plain)))
 
 

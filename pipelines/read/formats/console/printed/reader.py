@@ -14,11 +14,11 @@ from runlake.pipelines.read.formats.console.printed.doubts import DOUBTS, is_eva
 from runlake.pipelines.read.formats.console.printed.line import Line
 from runlake.pipelines.read.formats.console.printed.scan import Scan
 from runlake.pipelines.read.formats.console.text import (
+    as_shown,
     editor_lines,
     opening_text,
     read_console,
     why_no_steps,
-    without_escapes,
 )
 from runlake.pipelines.read.log_file import LogFile
 from runlake.pipelines.read.rows.endings import note_ending
@@ -50,7 +50,7 @@ def sniff(file: LogFile) -> bool:
         return False
     lines: list[Line] = []
     judged = _LINES_OF_A_LOG
-    for line in Scan().lines(editor_lines(without_escapes(text))):
+    for line in Scan().lines(editor_lines(as_shown(text))):
         lines += [line] * line.is_telling
         if len(lines) > 2 * judged:
             if _longest_rise(lines) >= _LINES_OF_A_LOG:
