@@ -3,23 +3,25 @@
 from collections.abc import Collection, Iterator
 from functools import partial
 
-from runlake.pipelines.ingest import join
+from runlake.pipelines.ingest import join, reach
 from runlake.pipelines.ingest.attachments.shelves import Shelves
 from runlake.pipelines.ingest.attachments.sorting import attachments_in, logs_in
 from runlake.pipelines.ingest.attachments.stored_runs import StoredRuns
 from runlake.pipelines.ingest.attachments.update import AttachmentUpdate
 from runlake.pipelines.ingest.jobs import Context, Job
 from runlake.pipelines.ingest.plan import Planner
+from runlake.pipelines.ingest.sections import EVERYWHERE, Paths, ReachesOutError, Scope
 from runlake.pipelines.ingest.summary import Progress
 from runlake.pipelines.ingest.update import update_partition
 from runlake.pipelines.ingest.workers import Workers
 from runlake.pipelines.sources.listing import Listing, with_distinct_paths
+from runlake.pipelines.sources.log_sets import FoundLogSet, ListedTree
 from runlake.pipelines.sources.vanished import Missed
 from runlake.pipelines.store.commit import OutdatedPlanError
 from runlake.pipelines.store.index import read_indexes
 from runlake.pipelines.store.manifest import read_manifest
 from runlake.pipelines.store.storage import Storage
-from runlake.pipelines.store.structs import Index, IngestCounts, Manifest
+from runlake.pipelines.store.structs import Index, IngestCounts, Manifest, Section
 from runlake.pipelines.store.warehouse import Warehouse
 
 
@@ -33,14 +35,17 @@ class CatchUp:
         workers: Workers,
         progress: Progress,
         counts: IngestCounts,
+        scope: Scope,
     ) -> None:
+        self._scope = scope
+        self._found: dict[str, FoundLogSet] = {}
         self._storage = storage
         self._context = context
         self._workers = workers
         self._progress = progress
         self._counts = counts
         self._manifest = Manifest()
-        # Of the partitions that hold runs, and of those that hold attachments.
+        # Of the partitions that hold runs in scope, and of those that hold attachments.
         self._indexes: dict[int, Index] = {}
         self._shelves: dict[int, Index] = {}
         self._done = self._total = 0
@@ -53,18 +58,45 @@ class CatchUp:
 
     def run(self, listing: Listing, below: str, unread_kinds: Collection[str]) -> None:
         """Attachments of `unread_kinds` are not read, though stored ones are still tied."""
+        try:
+            self._run_in_scope(listing, below, unread_kinds)
+        except ReachesOutError:
+            # What was stored so far stands, like the work of a tick that was killed.
+            self._scope, self._manifest = self._scope.whole(), Manifest()
+            self._run_in_scope(listing, below, unread_kinds)
+
+    def sections(self) -> list[Section]:
+        """As they are to be stored after `run`."""
+        return self._scope.sections(self._reaches())
+
+    def _reaches(self) -> Iterator[Paths]:
+        if self._shelves:
+            # An attachment may belong to any run.
+            yield EVERYWHERE
+            return
+        yield from reach.of_files(self._scope.files)
+        yield from reach.of_found(self._found)
+        yield from reach.of_stored(self._indexes)
+
+    def _run_in_scope(self, whole: Listing, below: str, unread_kinds: Collection[str]) -> None:
+        scope = self._scope
+        # The planner takes a listing without files for a missing mount.
+        scope.require_within(reach.of_files(scope.files) if scope.files else [EVERYWHERE])
         self._refresh()
-        listing = with_distinct_paths(listing, self._stored_files())
-        self._read_logs(logs_in(listing, self._indexes, (), unread_kinds), below)
+        listing = with_distinct_paths(whole._replace(files=scope.files), self._stored_files())
+        tree = ListedTree(listing if scope.is_whole else whole)
+        self._read_logs(logs_in(listing, self._indexes, (), unread_kinds), tree, below)
         if declined := self._read_attachments(listing, below, unread_kinds):
-            self._read_logs(logs_in(listing, self._indexes, declined, unread_kinds), below)
+            self._read_logs(logs_in(listing, self._indexes, declined, unread_kinds), tree, below)
             self._read_attachments(listing, below, unread_kinds)
 
-    def _read_logs(self, listing: Listing, below: str) -> None:
-        planner = Planner(listing, below, self._context.derivation, self._context.reread)
+    def _read_logs(self, listing: Listing, tree: ListedTree, below: str) -> None:
+        planner = Planner(listing, tree, below, self._context.derivation, self._context.reread)
         # A reading is withdrawn only once the run that the file really holds has been stored.
         for jobs_of in (planner.changed_files, planner.runs_in_shared_files, planner.withdrawals):
-            if jobs := jobs_of(self._manifest, self._indexes):
+            jobs, self._found = jobs_of(self._manifest, self._indexes), planner.found
+            self._scope.require_within(reach.of_found(self._found))
+            if jobs:
                 self._update(jobs)
                 self._refresh()
         self._join()
@@ -82,6 +114,7 @@ class CatchUp:
             found.pop(kind, None)
         stored = {one.attachments for one in self._manifest.partitions.values()} - {""}
         for kind in sorted(stored | found.keys()):
+            self._scope.require_within([EVERYWHERE])
             files = [
                 file
                 for file in found.get(kind, ())
@@ -113,10 +146,21 @@ class CatchUp:
         self._manifest = read_manifest(self._storage, plan.source)
         if not plan.holds(self._manifest):
             raise OutdatedPlanError
-        changed = [at for at, now in self._manifest.partitions.items() if now != before.get(at)]
+        scope = self._scope
+        changed = [
+            at
+            for at, now in self._manifest.partitions.items()
+            if now != before.get(at)
+            and (at in self._indexes or now.names is None or scope.overlaps(*now.names))
+        ]
         for at, index in read_indexes(self._storage, plan.source, self._manifest, changed).items():
-            is_shelf = self._manifest.partitions[at].attachments
-            (self._shelves if is_shelf else self._indexes)[at] = index
+            if self._manifest.partitions[at].attachments:
+                self._shelves[at] = index
+            elif scope.is_whole:
+                self._indexes[at] = index
+            else:
+                self._indexes[at] = {name: one for name, one in index.items() if name in scope}
+        scope.require_within(reach.of_stored(self._indexes))
 
     def _update(self, jobs: list[Job]) -> None:
         self._total += sum(len(job.log_sets) for job in jobs)

@@ -21,7 +21,7 @@ from runlake.pipelines.ingest.writer import Writer
 from runlake.pipelines.model.ids import run_id
 from runlake.pipelines.read.registry import attachment_kind, kind_by_path
 from runlake.pipelines.sources.listing import Listing, list_source
-from runlake.pipelines.sources.log_sets import find_log_sets
+from runlake.pipelines.sources.log_sets import ListedTree, find_log_sets
 from runlake.pipelines.store.index import read_indexes
 from runlake.pipelines.store.manifest import read_manifest
 from runlake.pipelines.store.structs import KnownFile, LogSet
@@ -61,7 +61,8 @@ def _files(writer: Writer, source: Source, listing: Listing) -> list[PlannedFile
     for log_set in (one for index in indexes.values() for one in index.values()):
         for path in log_set.files:
             holders[path].append(log_set)
-    logs = [log for log_set in find_log_sets(listing, {}).values() for log in log_set.logs]
+    log_sets = find_log_sets(listing, ListedTree(listing), {})
+    logs = [log for log_set in log_sets.values() for log in log_set.logs]
     log_paths = {log.file.path for log in logs}
     whole_of = {part.path: log.file.path for log in logs for part in log.parts}
     files = [

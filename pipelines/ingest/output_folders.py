@@ -88,6 +88,19 @@ class OutputFolders:
         return is_waiting and _has_standard_name(name, log_set, parent(name))
 
 
+def searched_folders(name: str, log_set: LogSet) -> list[str]:
+    """Those in which `OutputFolders` may find it a candidate that does not lie around it."""
+    if log_set.kind == Kind.OUTPUT or not (name in log_set.runs or log_set.is_unsure):
+        return []
+    if log_set.output_dir:
+        return [""]
+    place = _place(name, log_set)
+    if log_set.kind > Kind.TRACKER and not _LOG_FOLDER.fullmatch(posixpath.basename(place)):
+        return []
+    folder = parent(place)
+    return [parent(folder) if _LOG_FOLDER.fullmatch(posixpath.basename(folder)) else folder]
+
+
 def target_for(name: str, log_set: LogSet, folder: str, histories: Sequence[History]) -> Target:
     """How the log set points to a folder that has these histories."""
     named = resolutions(log_set.output_dir, parent(_place(name, log_set)))

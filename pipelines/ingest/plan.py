@@ -7,6 +7,7 @@ from runlake.pipelines.ingest.jobs import Job, LogSetWork
 from runlake.pipelines.ingest.versions import has_changed, reader_version
 from runlake.pipelines.model.histories import UNREPLACEABLE
 from runlake.pipelines.model.logs import Kind
+from runlake.pipelines.read.format import Tree
 from runlake.pipelines.read.registry import FORMATS, attachment_kind
 from runlake.pipelines.sources.listing import Listing
 from runlake.pipelines.sources.log_sets import FoundLog, FoundLogSet, find_log_sets
@@ -21,19 +22,25 @@ BYTES_PER_POINT = 48
 
 
 class Planner:
-    """`below` limits the work to the files under one path of the source."""
+    """`below` limits the work to the files under one path of the source.
 
-    def __init__(self, listing: Listing, below: str, derivation: str, reread: bool = False) -> None:
+    The listing and the indexes may be those of some sections only. `tree` is the whole source's.
+    """
+
+    def __init__(
+        self, listing: Listing, tree: Tree, below: str, derivation: str, reread: bool = False
+    ) -> None:
+        self._tree = tree
         self._reread = reread
         self._listing = listing
         self._below = below
         self._derivation = derivation
-        self._found: dict[str, FoundLogSet] = {}
+        self.found: dict[str, FoundLogSet] = {}
 
     def changed_files(self, manifest: Manifest, indexes: Mapping[int, Index]) -> list[Job]:
         """To be asked first. Its jobs also tidy up, and derive again what is out of date."""
         stored = _all_log_sets(indexes)
-        self._found = find_log_sets(self._listing, self._homes(stored))
+        self.found = find_log_sets(self._listing, self._tree, self._homes(stored))
         work = dict(self._changed_log_sets(stored))
         self._add_side_consoles(work, stored)
         self._add_upkeep(work, stored)
@@ -94,7 +101,7 @@ class Planner:
 
     def _read_logs(self, stored: Mapping[str, LogSet]) -> Iterator[tuple[str, FoundLog, KnownFile]]:
         """The listed logs whose readings are up to date, each with its log set's name."""
-        for name, log_set in self._found.items():
+        for name, log_set in self.found.items():
             files = stored[name].files if name in stored else {}
             for log in log_set.logs:
                 if not has_changed(log.file, files):
@@ -104,7 +111,7 @@ class Planner:
         return not self._below or f"{path}/".startswith(f"{self._below}/")
 
     def _changed_log_sets(self, stored: Mapping[str, LogSet]) -> Iterator[tuple[str, LogSetWork]]:
-        for name, log_set in self._found.items():
+        for name, log_set in self.found.items():
             known_files = stored[name].files if name in stored else {}
             logs = [
                 log
@@ -128,7 +135,7 @@ class Planner:
             speaks_for_itself = own and own.runs and not (console.twin or known.crash)
             return known.fingerprint != console.file.fingerprint and not speaks_for_itself
 
-        for name, found in self._found.items():
+        for name, found in self.found.items():
             if found.consoles and (name in work or (name in stored and stored[name].has_record)):
                 known = stored[name].side_consoles if name in stored else {}
                 if any(is_due(one, known.get(one.file.path)) for one in found.consoles):
@@ -136,7 +143,7 @@ class Planner:
 
     def _add_upkeep(self, work: dict[str, LogSetWork], stored: Mapping[str, LogSet]) -> None:
         listed = {file.path for file in self._listing.files}
-        listed.update(log.file.path for log_set in self._found.values() for log in log_set.logs)
+        listed.update(log.file.path for log_set in self.found.values() for log in log_set.logs)
         for name, log_set in stored.items():
             # An empty listing is more likely a missing mount than proof that files are gone.
             vanished = [
@@ -185,7 +192,8 @@ def _share_out(
         return []
     homes = {name: number for number, index in indexes.items() for name in index}
     unused = count(max(manifest.partitions, default=-1) + 1)
-    newest = max(indexes) if indexes else next(unused)
+    of_runs = [number for number, one in manifest.partitions.items() if not one.attachments]
+    newest = max(of_runs) if of_runs else next(unused)
     summary = manifest.partitions.get(newest)
     runs, points = (summary.runs, summary.points) if summary else (0, 0)
     for name in sorted(work.keys() - homes.keys(), key=lambda name: (_age(work[name]), name)):

@@ -1,13 +1,14 @@
 """One ingest of one source: list it, catch up if anything changed, and say how it stands."""
 
-import hashlib
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
 
 from runlake.pipelines.errors import DamagedFileError, RunlakeError, SourceError
 from runlake.pipelines.ingest.remembered import keep_settings, known_locations
+from runlake.pipelines.ingest.sections import Scope, digest_of
 from runlake.pipelines.ingest.sources import Source
 from runlake.pipelines.ingest.summary import FileProblem, IngestSummary, Progress, SourceSummary
 from runlake.pipelines.ingest.versions import all_readers_version, derivation_digest
@@ -19,7 +20,7 @@ from runlake.pipelines.sources.vanished import Missed, lost_files
 from runlake.pipelines.store.commit import OutdatedPlanError, Plan, begin, require_accounted_files
 from runlake.pipelines.store.index import read_indexes
 from runlake.pipelines.store.manifest import read_manifest, update_manifest
-from runlake.pipelines.store.structs import IngestCounts, Manifest, Registry
+from runlake.pipelines.store.structs import IngestCounts, Manifest, Registry, Section
 
 
 class Tick:
@@ -55,6 +56,11 @@ class Tick:
     def _unread_kinds(self) -> list[str]:
         """Of attachments."""
         return ["completions"] * (self._source.name in self._writer.without_completions)
+
+    @property
+    def _versions(self) -> str:
+        """All but the files that decides what is stored."""
+        return "\0".join([self._derivation, str(all_readers_version()), *self._unread_kinds])
 
     def run(self, known: dict[str, str], moved: bool) -> SourceSummary:
         """Adds the source to `known` once it has been listed."""
@@ -136,14 +142,16 @@ class Tick:
             if known.get(source.name) != source.location.url:
                 self._register(moved)
                 known[source.name] = source.location.url
-            digest = self._digest(listing)
+            digest = digest_of(listing.files, self._versions)
             self.spans_sources = manifest.spans_sources
             self._was_idle = manifest.settled == digest and not self._reread
             # On a disk this costs next to nothing, so an idle tick does it too.
             if not self._was_idle or self._writer.warehouse.location.is_local:
                 require_accounted_files(self._writer.storage, plan, manifest)
             if not self._was_idle:
-                self._catch_up(plan, listing, settled="" if source.below else digest)
+                is_usual = manifest.settled and not (self._reread or source.below)
+                sections = manifest.sections if is_usual else []
+                self._catch_up(plan, listing, "" if source.below else digest, sections)
             return listing
 
         listing = self._writer.until_committed(source.name, work)
@@ -160,14 +168,9 @@ class Tick:
 
         self._writer.update_registry(change)
 
-    def _digest(self, listing: Listing) -> str:
-        lines = [f"{file.path}\0{file.fingerprint}" for file in listing.files]
-        lines += [f"{file.path}\0{file.format.version}" for file in listing.files if file.format]
-        lines += self._unread_kinds
-        text = "\0".join([self._derivation, str(all_readers_version()), *lines])
-        return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
-
-    def _catch_up(self, plan: Plan, listing: Listing, settled: str) -> None:
+    def _catch_up(
+        self, plan: Plan, listing: Listing, settled: str, stored: Sequence[Section] = ()
+    ) -> None:
         writer, source = self._writer, self._source
         # Importing the libraries takes one core about as long as the catalog takes another.
         with first_catalog_built_meanwhile(writer.config, writer.warehouse.location):
@@ -177,15 +180,20 @@ class Tick:
 
         writer.check_store()
         context = context_of(writer, source.location, plan)._replace(reread=self._reread)
-        catch_up = CatchUp(writer.storage, context, self._workers, self._progress, self._counts)
+        scope = Scope(listing.files, self._versions, stored)
+        catch_up = CatchUp(
+            writer.storage, context, self._workers, self._progress, self._counts, scope
+        )
         catch_up.run(listing, source.below, self._unread_kinds)
         self._missed = catch_up.missed
         write_journal(writer.storage, plan, {})
+        settled = settled if catch_up.is_complete else ""
+        sections = catch_up.sections() if settled else []
 
         def settle(manifest: Manifest) -> None:
             if not plan.holds(manifest):
                 raise OutdatedPlanError
-            manifest.settled = settled if catch_up.is_complete else ""
+            manifest.settled, manifest.sections = settled, sections
             manifest.derivation, manifest.joined_through = self._derivation, manifest.revision
             manifest.tied_through = catch_up.tied_through
             manifest.spans_sources = self.spans_sources = catch_up.spans_sources

@@ -1,9 +1,10 @@
 """Group a listing into log sets: the files that would each be a run by themselves."""
 
 import hashlib
-from collections import defaultdict
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 from runlake.pipelines.model.ids import parent
@@ -35,10 +36,9 @@ class FoundLogSet:
 
 
 def find_log_sets(
-    listing: Listing, stored: Mapping[str, Mapping[str, int]]
+    listing: Listing, tree: Tree, stored: Mapping[str, Mapping[str, int]]
 ) -> dict[str, FoundLogSet]:
     """The log sets by their runs' paths. `stored` has each known file's sets and their kinds."""
-    tree = _tree(listing.files)
     claimed: dict[tuple[str, str], tuple[str, Claim, list[Listed]]] = {}
     log_sets: dict[str, FoundLogSet] = {}
     settings: list[Listed] = []
@@ -96,13 +96,17 @@ def _one_log(path: str, format_name: str, files: list[Listed]) -> FoundLog:
     return FoundLog(main, main.format.name if main.format else format_name, parts)
 
 
-def _tree(files: list[Listed]) -> Tree:
-    tree: defaultdict[str, set[str]] = defaultdict(set)
-    for file in files:
-        path = file.path
-        while path:
-            path, _, name = path.rpartition("/")
-            if name in tree[path]:
+class ListedTree(dict[str, set[str]]):
+    """A `Tree` that looks into a folder only when asked, as it is for few."""
+
+    def __init__(self, listing: Listing) -> None:
+        self._files = listing.files
+
+    def __missing__(self, folder: str) -> set[str]:
+        files, prefix = self._files, f"{folder}/" if folder else ""
+        names = self[folder] = set()
+        for at in range(bisect_left(files, prefix, key=attrgetter("path")), len(files)):
+            if not files[at].path.startswith(prefix):
                 break
-            tree[path].add(name)
-    return tree
+            names.add(files[at].path[len(prefix) :].partition("/")[0])
+        return names

@@ -51,6 +51,12 @@ def add_settings(log_sets: Mapping[str, "FoundLogSet"], files: Iterable[Listed])
             log_sets[run].settings.append(hydra[above])
 
 
+def folders_with_logs_described(path: str) -> set[str]:
+    """Empty for a file that describes at most the run in whose folder it lies."""
+    place = names.settings_place(path)
+    return names.described_folders(place) if place and place.name in _OF_ANY_LOG else set()
+
+
 def _folders_above(path: str) -> Iterator[str]:
     for _ in range(_LEVELS_BELOW_HYDRA):
         yield (path := parent(path))

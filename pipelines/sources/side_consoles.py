@@ -46,17 +46,11 @@ def add_side_consoles(log_sets: Mapping[str, "FoundLogSet"], files: Iterable[Lis
     folders = _Folders(log_sets)
     of_folders: defaultdict[tuple[str, bool], list[Listed]] = defaultdict(list)
     for file in consoles:
-        name = _name(file.path)
-        if _ERRORS.search(file.path) or name == "output.log":
+        if _seeks_twins(file.path):
             twins = {one for key in _launch_keys(file.path) for one in launches.get(key, ())}
             for twin in sorted(twins - {file.path})[:_MOST_TWINS]:
                 homes[twin].consoles.append(FoundConsole(file, twin))
-        is_of_launch = _ERRORS.search(name) or _OF_A_LAUNCH.search(name)
-        if (
-            is_of_launch
-            and not _OF_OTHER_WORK.search(name)
-            and (place := folders.place_of(file.path))
-        ):
+        if _is_of_launch(file.path) and (place := folders.place_of(file.path)):
             of_folders[place].append(file)
     for (run, needs_proof), found in of_folders.items():
         log_set = log_sets[run]
@@ -65,6 +59,30 @@ def add_side_consoles(log_sets: Mapping[str, "FoundLogSet"], files: Iterable[Lis
         }
         latest = (one for one in _of_latest_jobs(found) if one.path not in taken)
         log_set.consoles += (FoundConsole(one, "", needs_proof) for one in latest)
+
+
+def folders_near_console(path: str) -> list[str]:
+    """Those that hold every log set which the file may be a side console of."""
+    if not _CONSOLE.fullmatch(_name(path)):
+        return []
+    if _seeks_twins(path):
+        return [parent(parent(path))]
+    return _places(path) if _is_of_launch(path) else []
+
+
+def _seeks_twins(path: str) -> bool:
+    return bool(_ERRORS.search(path)) or _name(path) == "output.log"
+
+
+def _is_of_launch(path: str) -> bool:
+    name = _name(path)
+    is_named_so = _ERRORS.search(name) or _OF_A_LAUNCH.search(name)
+    return bool(is_named_so) and not _OF_OTHER_WORK.search(name)
+
+
+def _places(path: str) -> list[str]:
+    folder = parent(path)
+    return [folder, parent(folder)] if _LOG_FOLDER.fullmatch(_name(folder)) else [folder]
 
 
 def _logs_by_launch(log_sets: Mapping[str, "FoundLogSet"]) -> dict[str, list[str]]:
@@ -122,8 +140,7 @@ class _Folders:
 
     def place_of(self, path: str) -> tuple[str, bool] | None:
         """The run that a console is taken to be of, and whether that needs proof."""
-        folder = parent(path)
-        places = [folder, parent(folder)] if _LOG_FOLDER.fullmatch(_name(folder)) else [folder]
+        places = _places(path)
         if own := [place for place in places if place in self._runs]:
             return own[0], False
         near = next(filter(None, map(self._below.get, places)), [])

@@ -140,6 +140,7 @@ def summary_of(index: Index) -> PartitionSummary:
         points=sum(log_set.points for log_set in index.values()),
         readable_files=sum(known.was_readable for known in known_files),
         problem_files=sum(known.is_problem for known in known_files),
+        names=(min(index), max(index)) if index else None,
     )
 
 

@@ -120,6 +120,15 @@ class PartitionSummary(Struct, omit_defaults=True):
     # The kind of attachment that it holds in place of runs, and its rows by table.
     attachments: str = field(name="attachments", default="")
     rows: dict[str, int] = field(name="rows", default_factory=dict)
+    # The first and the last of its log sets' names. Format 1 does not tell.
+    names: tuple[str, str] | None = field(name="names", default=None)
+
+
+class Section(NamedTuple):
+    """The paths from `start` up to the next section's; see `ingest.sections`."""
+
+    start: str
+    digest: str
 
 
 class Manifest(Struct, omit_defaults=True):
@@ -147,6 +156,8 @@ class Manifest(Struct, omit_defaults=True):
     joined_through: int = field(name="joined_through", default=0)
     # A digest of the listing and the versions that the partitions fully reflect; "" for none.
     settled: str = field(name="settled", default="")
+    # The same for each part of a large listing. They hold only while `settled` is set.
+    sections: list[Section] = field(name="sections", default_factory=list)
     # The digest of the derivation that all its rows follow; "" if they differ.
     derivation: str = field(name="rules", default="")
     # By source, the `runs_revision` that the ties of this source's attachments reflect.
