@@ -5,7 +5,7 @@
 with suspects as materialized (
     select
         run_id, metric, provisional_step,
-        greatest(t.min_points, points // 20)::bigint as part_points,
+        greatest(t.min_points, points // 20, 1)::bigint as part_points,
         t.min_points::bigint as newest_points,
         case metric
             when 'loss' then t.loss_explosion_factor

@@ -433,3 +433,12 @@ def test_spikes_do_not_depend_on_the_order_of_rows(warehouse, found):
         rows = db.sql(f"{FINDINGS} where kind like '%spike' order by kind").fetchall()
     for run in ("kl-jump", "kl-climb", "kl-stays-up", "large-first-gradients"):
         assert [row[1:] for row in rows if row[0] == f"t/{run}"] == found[run]
+
+
+def test_thresholds_of_zero_still_give_an_answer(tmp_path):
+    write_state(tmp_path / "logs", [{"step": at, "loss": 2.0**at} for at in range(1, 9)])
+    runlake.ingest(tmp_path / "logs", warehouse=tmp_path / "warehouse", workers=1)
+    zeros = "".join(f"{one.name} = 0\n" for one in thresholds({}))
+    (settings := tmp_path / "runlake.toml").write_text(f"[thresholds]\n{zeros}")
+    found = runlake.query("select metric from findings", config=settings)
+    assert "loss" in found["metric"].to_pylist()
