@@ -75,6 +75,10 @@ def tables() -> Iterator[str]:
             (f"`{one.name}`", one.type + ", null" * one.nullable, one.description)
             for one in table.columns
         ]
+        rows += [
+            (f"`{one.name}`", one.type, f"{one.description} In the view and exports only.")
+            for one, _ in table.computed
+        ]
         yield _table(["Column", "Type", "Meaning"], rows)
 
 

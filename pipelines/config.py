@@ -101,13 +101,17 @@ class Config(_Section, frozen=True):
         str | None, Meta(description="The address of a Dask scheduler to do the work.")
     ] = None
     sources: Annotated[dict[str, SourceConfig], Meta(description="The sources, by name.")] = {}
-    # These three are None where there is no runlake.toml, and the warehouse's own then apply.
+    # These four are None where there is no runlake.toml, and the warehouse's own then apply.
     aliases: Annotated[
         dict[str, Annotated[str, Meta(min_length=1)]] | None,
         Meta(description="Your own keys, and the metric that each stands for."),
     ] = None
     thresholds: Annotated[
         dict[str, float] | None, Meta(description="Overrides for the thresholds of the findings.")
+    ] = None
+    step_columns: Annotated[
+        dict[str, str] | None,
+        Meta(description="Further columns of the view `steps`, and the metric that each holds."),
     ] = None
     formats: Annotated[
         dict[str, FormatConfig] | None, Meta(description="Your own log formats, by name.")
@@ -214,6 +218,18 @@ def _check_alerts(document: dict[str, Any]) -> None:
             raise UsageError(f"alerts.{name}: {cause}{choices}") from None
 
 
+def _check_step_columns(document: dict[str, Any]) -> None:
+    """One by one, as the formats are."""
+    columns = document.get("step_columns", {})
+    example = 'such as accuracy = "eval/accuracy"'
+    if not isinstance(columns, dict):
+        raise UsageError(f"step_columns is a section, with lines {example}")
+    for name, metric in columns.items():
+        if not isinstance(metric, str):
+            hint = ". A name with a dot needs quotes" * isinstance(metric, dict)
+            raise UsageError(f"[step_columns] {name!r} must name one metric, {example}{hint}")
+
+
 def _parse(path: str) -> Config:
     try:
         with open(path, encoding="utf-8-sig") as file:
@@ -222,8 +238,11 @@ def _parse(path: str) -> Config:
             raise UsageError("Object contains unknown field `own_sql`")
         formats = _formats(document)
         _check_alerts(document)
+        _check_step_columns(document)
         config = msgspec.convert(document, Config)
-        given = {"aliases": config.aliases or {}, "thresholds": config.thresholds or {}}
+        given = {
+            name: getattr(config, name) or {} for name in ("aliases", "thresholds", "step_columns")
+        }
         return msgspec.structs.replace(config, formats=formats, **given)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None

@@ -36,6 +36,14 @@ class Column(NamedTuple):
     is_prose: bool = False
 
 
+class Computed(NamedTuple):
+    """A column of a table's view that no file holds, so a warehouse of any age has it."""
+
+    column: Column
+    # Over the stored columns. It may read another table, as `main.<table>`.
+    sql: str
+
+
 class Table(NamedTuple):
     """A table whose rows come from runs or users has the column `run_id`."""
 
@@ -53,6 +61,11 @@ class Table(NamedTuple):
     rows_from: Literal["runs", "files", "ingests", "users", "attachments"] = "runs"
     # It may outgrow memory, so it is rewritten as a stream. Its key starts with metric and run.
     holds_points: bool = False
+    computed: tuple[Computed, ...] = ()
+
+    @property
+    def view_columns(self) -> tuple[Column, ...]:
+        return (*self.columns, SOURCE, *(one.column for one in self.computed))
 
 
 def _optional(name: str, type: ColumnType, description: str) -> Column:
@@ -146,6 +159,12 @@ RUN_METRICS = Table(
         ),
     ),
     key=("metric", "run_id"),
+    computed=(
+        Computed(
+            Column("curve_has_non_finite", "boolean", "The curve holds a NaN or an infinity."),
+            "non_finite_points > 0",
+        ),
+    ),
 )
 
 RUNS = Table(
@@ -232,6 +251,13 @@ PARAMS = Table(
         _optional("number", "double", "Its value, where that is a number."),
     ),
     key=("run_id", "attempt", "key"),
+    computed=(
+        Computed(
+            Column("is_current", "boolean", "It is the current attempt's: one per run and key."),
+            "(run_id, attempt) in (select (a.run_id, a.attempt) from main.attempts a "
+            "where a.is_current)",
+        ),
+    ),
 )
 
 _EVALUATION_ID = Column("evaluation_id", "varchar", "One model's evaluation, as one file gave it.")

@@ -36,7 +36,8 @@ def identifier(name: str) -> str:
 
 
 def table_view(table: Table) -> str:
-    return _view(table.name, f"from internal.{table.name}_files")
+    computed = "".join(f", {one.sql} as {one.column.name}" for one in table.computed)
+    return _view(table.name, f"select *{computed} from internal.{table.name}_files")
 
 
 def files_view(table: Table, root: str | None, marker: str | None = None) -> str:

@@ -6,10 +6,11 @@ from functools import cache
 
 import duckdb
 
-from runlake.schemas.tables import BENCHMARK_SCORES, SOURCE, TABLES
+from runlake.schemas.tables import BENCHMARK_SCORES, TABLES
 from runlake.sql import generated
 from runlake.sql.definitions import Definition, definition, is_macro, paths, public_names
-from runlake.sql.generated import literal
+from runlake.sql.generated import identifier, literal
+from runlake.sql.step_columns import check_step_columns, step_column_descriptions, with_step_columns
 from runlake.sql.without_scores import STAND_INS
 
 # A query with one of these words may see objects that it does not name.
@@ -54,6 +55,7 @@ def install(
     query: str | None = None,
     marker: str | None = None,
     unused: Collection[str] = (),
+    step_columns: Mapping[str, str] = {},
 ) -> None:
     """`root` is the warehouse's absolute path or URL. With a query, only what it needs.
 
@@ -67,6 +69,8 @@ def install(
     """
     if thresholds:
         generated.thresholds(thresholds)
+    if step_columns:
+        check_step_columns(step_columns)
     mentioned = _mentioned(query)
     names = _with_dependencies(mentioned)
     tables = [TABLES[name] for name in names if name in TABLES]
@@ -75,8 +79,10 @@ def install(
     if is_full or any(map(_binds_at_once, names)):
         statements += (generated.files_view(table, None) for table in tables)
     stand_ins = STAND_INS if BENCHMARK_SCORES.name in unused and not is_full else {}
-    statements += (stand_ins.get(name) or _statement(name, thresholds) for name in names)
-    statements += _comments() if is_full else _decoys(query or "", names)
+    statements += (
+        stand_ins.get(name) or _statement(name, thresholds, step_columns) for name in names
+    )
+    statements += _comments(step_columns) if is_full else _decoys(query or "", names)
     statements += (
         generated.files_view(table, None if table.name in unused else root, marker)
         for table in tables
@@ -108,14 +114,17 @@ def _with_dependencies(names: Iterable[str] | None) -> list[str]:
 
 @cache
 def _dependencies(name: str) -> list[str]:
-    if name not in paths():
+    if name in TABLES:
+        code = " ".join(one.sql for one in TABLES[name].computed)
+    elif name in paths():
+        code = re.sub(r"--.*|'[^']*'", "", definition(name).statement)
+    else:
         return []
-    code = re.sub(r"--.*|'[^']*'", "", definition(name).statement)
     known = {*TABLES, *paths(), *_FROM_DATA_FILES, generated.THRESHOLDS_VIEW} - {name}
     return _with_dependencies(one for one in _READS.findall(code) if one in known)
 
 
-def _statement(name: str, thresholds: Mapping[str, float]) -> str:
+def _statement(name: str, thresholds: Mapping[str, float], step_columns: Mapping[str, str]) -> str:
     if name in TABLES:
         return generated.table_view(TABLES[name])
     if name == generated.THRESHOLDS_VIEW:
@@ -123,16 +132,20 @@ def _statement(name: str, thresholds: Mapping[str, float]) -> str:
     if name in _FROM_DATA_FILES:
         return _FROM_DATA_FILES[name]()
     statement = definition(name).statement.rstrip().removesuffix(";")
+    if name == "steps":
+        return with_step_columns(statement, step_columns)
     return generated.with_constants(statement, thresholds) if name == "findings" else statement
 
 
-def _comments() -> Iterator[str]:
+def _comments(step_columns: Mapping[str, str]) -> Iterator[str]:
     described = [
-        ("view", name, table.grain, {one.name: one.description for one in (*table.columns, SOURCE)})
+        ("view", name, table.grain, {one.name: one.description for one in table.view_columns})
         for name, table in TABLES.items()
     ]
     described += [(one.kind, one.name, one.grain, one.columns) for one in reference()]
     for kind, name, grain, columns in described:
+        if name == "steps":
+            columns = columns | step_column_descriptions(step_columns)
         if kind == "macro":
             # A macro's columns can have no comments of their own.
             text = " ".join([grain, *(f"{column}: {text}" for column, text in columns.items())])
@@ -140,7 +153,7 @@ def _comments() -> Iterator[str]:
             continue
         yield f"comment on view {name} is {literal(grain)}"
         for column, text in columns.items():
-            yield f'comment on column {name}."{column}" is {literal(text)}'
+            yield f"comment on column {name}.{identifier(column)} is {literal(text)}"
 
 
 def _decoys(query: str, installed: list[str]) -> Iterator[str]:

@@ -119,7 +119,7 @@ def contents(warehouse, leave_out=("ingests",)):
     location = load_config(None, warehouse).warehouse_location
     Warehouse(location).existing_registry()
     # `runlake.connect` would spend most of a second on the views.
-    with session._connect(location, {}, " ".join(TABLES)) as db:
+    with session._connect(location, session._ViewSettings({}, {}), " ".join(TABLES)) as db:
         return {
             table: db.sql(
                 f"select t::varchar from (select {comparable(table)} from {table}) t order by all"

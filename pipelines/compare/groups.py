@@ -16,8 +16,8 @@ _SETTINGS = """
         select p.run_id, p.key, p.value, p.number is not null as is_number,
             internal.compared_setting(p.value, p.number) as compared
         from params p
-        join attempts a on a.run_id = p.run_id and a.attempt = p.attempt and a.is_current
-        where p.run_id in (select unnest($runs::varchar[])) and not internal.is_progress(p.key)
+        where p.is_current and p.run_id in (select unnest($runs::varchar[]))
+            and not internal.is_progress(p.key)
     )
     select key, compared, min(value), bool_and(is_number), list(run_id)
     from given group by key, compared order by key, compared

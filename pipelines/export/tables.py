@@ -10,7 +10,7 @@ from runlake.sql.generated import identifier, literal
 
 FileFormat = Literal["parquet", "csv"]
 
-EXPORTED = (*TABLES, "steps", "reward_functions", "findings", "catalogue")
+EXPORTED = (*TABLES, "run_summary", "steps", "reward_functions", "findings", "catalogue")
 
 _COPY_OPTIONS = {
     # Snappy and the first version's encodings are what every Parquet reader has.

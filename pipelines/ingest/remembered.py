@@ -15,13 +15,16 @@ def known_locations(registry: Registry) -> dict[str, str]:
 def kept_settings(holder: Config | Registry) -> object:
     # Of two formats that match a file the first counts, so their order matters.
     formats = list(msgspec.to_builtins(holder.formats or {}).items())
-    return holder.aliases, holder.thresholds, formats, holder.own_sql or {}
+    columns = list((holder.step_columns or {}).items())
+    return holder.aliases, holder.thresholds, formats, columns, holder.own_sql or {}
 
 
 def keep_settings(config: Config, registry: Registry) -> None:
     registry.without_completions = sources_without_completions(config, registry)
     if config.aliases is not None:
         registry.aliases, registry.thresholds = config.aliases, config.thresholds
+    if config.step_columns is not None:
+        registry.step_columns = config.step_columns
     if config.own_sql is not None:
         registry.own_sql = config.own_sql
     if config.formats is not None:

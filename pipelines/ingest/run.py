@@ -10,7 +10,7 @@ from functools import partial
 import msgspec
 
 from runlake.pipelines.config import Config
-from runlake.pipelines.ingest.own_sql import try_own_sql
+from runlake.pipelines.ingest.own_sql import empty_step_columns, try_own_sql
 from runlake.pipelines.ingest.remembered import keep_settings, kept_settings, known_locations
 from runlake.pipelines.ingest.sources import Source, choose_sources
 from runlake.pipelines.ingest.summary import IngestSummary, Progress
@@ -22,6 +22,7 @@ from runlake.pipelines.query.catalog import refresh_catalog
 from runlake.pipelines.read.own.formats import OwnFormats
 from runlake.pipelines.sources.listing import Listing
 from runlake.sql.generated import thresholds
+from runlake.sql.step_columns import check_step_columns
 
 
 def ingest(
@@ -43,8 +44,10 @@ def ingest(
     if config.thresholds:
         # A misspelt one is refused before any work.
         thresholds(config.thresholds)
+    # So is a bad name of a column or a format, or a bad pattern of files.
+    if config.step_columns:
+        check_step_columns(config.step_columns)
     if config.formats:
-        # So is a bad name or pattern of files.
         OwnFormats(config.formats)
     writer = Writer(config, scratch)
     registry = writer.warehouse.registry()
@@ -92,5 +95,6 @@ def ingest(
                 tick.derive_again_for(summary)
     if (known or registry) and not scratch:
         try_own_sql(writer, registry, summary)
+        summary.empty_step_columns = empty_step_columns(config, registry)
         refresh_catalog(config)
     return summary

@@ -64,6 +64,8 @@ class IngestSummary:
     unused_formats: list[str] = field(default_factory=list)
     # Each of the team's own rules and views that is broken, with its error.
     broken_sql: list[str] = field(default_factory=list)
+    # A sentence for each new entry of `[step_columns]` whose metric no run has.
+    empty_step_columns: list[str] = field(default_factory=list)
 
     @property
     def errors(self) -> list[str]:

@@ -39,6 +39,7 @@ def restored_registry(config: Config, report: Report) -> Registry:
         registry.aliases, registry.thresholds = newest.aliases, newest.thresholds
         registry.formats, registry.former_files = newest.formats, newest.former_files
         registry.own_sql, registry.broken_sql = newest.own_sql, newest.broken_sql
+        registry.step_columns = newest.step_columns
         registry.without_completions = newest.without_completions
     registry.revision += 1
     for name in report.sources:

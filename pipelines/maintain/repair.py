@@ -71,7 +71,9 @@ def _repair(config: Config, report: Report) -> RepairSummary:
         unfinished = _unfinished_sources(warehouse, report)
     for name in unfinished:
         # Aliases and formats are the warehouse's: only an ingest of the user's own changes them.
-        settings = replace(config, aliases=None, thresholds=None, formats=None, own_sql=None)
+        settings = replace(
+            config, aliases=None, thresholds=None, step_columns=None, formats=None, own_sql=None
+        )
         if registry.sources[name] or name in config.sources:
             summary.advice += ingest(settings, name=name).errors
         summary.losses += writer.until_committed(name, partial(_lost_points, writer))
@@ -93,7 +95,8 @@ def _repair_registry(writer: Writer, repairer: Repairer, report: Report) -> Regi
         storage.update(layout.REGISTRY, lambda _: checked_json.encode(restored))
         if restored.revision == 1 and writer.config.thresholds is None:
             repairer.losses.append(
-                "the thresholds, rules and views, if any: an ingest with runlake.toml sets them"
+                "the thresholds, rules, views and step columns, if any: an ingest with "
+                "runlake.toml sets them"
             )
     # Runs are derived again, which must not rename their points.
     is_unknown = writer.warehouse.existing_registry().aliases is None
@@ -103,6 +106,7 @@ def _repair_registry(writer: Writer, repairer: Repairer, report: Report) -> Regi
         if registry.aliases is None:
             registry.aliases = writer.config.aliases or aliases or None
             registry.thresholds = writer.config.thresholds
+            registry.step_columns = writer.config.step_columns or {}
             registry.own_sql = writer.config.own_sql or {}
 
     return writer.update_registry(change)

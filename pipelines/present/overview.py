@@ -12,18 +12,12 @@ from runlake.pipelines.query.connection import Connection, named_rows
 from runlake.sql.generated import literal
 
 READS = (
-    "log_files runs attempts params is_progress metrics run_metrics findings points_of tags notes"
+    "log_files runs attempts params key_settings is_progress metrics run_metrics findings "
+    "points_of tags notes"
 )
 
 _FEWEST_CURVES = 8
 _FEWEST_SETTINGS = 12
-# By the last part of the key. A trainer saves hundreds of settings, most at their defaults.
-_KEY_SETTINGS = (
-    "learning_rate lr lr_scheduler_type warmup_steps warmup_ratio weight_decay max_grad_norm optim "
-    "train_batch_size per_device_train_batch_size batch_size gradient_accumulation_steps "
-    "num_train_epochs epochs max_steps seed beta loss_type num_generations temperature "
-    "max_length max_completion_length reward_weights lora_r lora_alpha"
-).split()
 
 _SETTINGS = """
     select key, attempt, value, internal.is_progress(key) as is_progress
@@ -80,12 +74,13 @@ def overview(db: Connection, run_id: str, is_whole: bool) -> Overview:
         settings.setdefault(row["key"], {})[row["attempt"]] = row["value"]
         if row["is_progress"]:
             progress.add(row["key"])
+    keys = {row["key"] for row in rows("select key from internal.key_settings where run_id = ?")}
     shown = {
         key: values
         for key, values in settings.items()
         if is_whole
         or len(settings) <= _FEWEST_SETTINGS
-        or (key not in progress and _is_telling(key, values))
+        or (key not in progress and _is_telling(key, values, keys))
     }
     return Overview(
         run=rows(f"select * replace ({times}) from runs where run_id = ?")[0],
@@ -131,8 +126,8 @@ def as_row(db: Connection, run_id: str, is_flat: bool) -> DuckDBPyRelation:
     return db.sql(f"select *, {columns} from runs where run_id = {run}")
 
 
-def _is_telling(key: str, values: dict[int, str | None]) -> bool:
+def _is_telling(key: str, values: dict[int, str | None], key_settings: set[str]) -> bool:
     distinct = set(values.values())
-    if key.rpartition("/")[2] in _KEY_SETTINGS:
+    if key in key_settings:
         return distinct != {None}
     return len(distinct) > 1

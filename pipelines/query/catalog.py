@@ -75,7 +75,13 @@ def _is_current(root: Path, stamp: bytes) -> bool:
 
 
 def _stamp(root: str, registry: Registry) -> bytes:
-    settings = [root, registry.thresholds, registry.own_sql, registry.broken_sql]
+    settings = [
+        root,
+        registry.thresholds,
+        registry.step_columns,
+        registry.own_sql,
+        registry.broken_sql,
+    ]
     digest = hashlib.blake2b(json.dumps(settings).encode(), digest_size=16)
     for package in (runlake.sql, runlake.schemas):
         for folder, _, names in sorted(os.walk(package.__path__[0])):
@@ -98,7 +104,13 @@ def _build(location: Location, registry: Registry) -> Checksum:
     try:
         with bare_connection(str(draft)) as connection:
             connection.begin()
-            loader.install(connection, str(root), registry.thresholds or {}, marker=layout.REGISTRY)
+            loader.install(
+                connection,
+                str(root),
+                registry.thresholds or {},
+                marker=layout.REGISTRY,
+                step_columns=registry.step_columns,
+            )
             connection.commit()
             own = OwnSql(registry.own_sql, None, location)
             own.install(connection, "bind", left_out=registry.broken_sql)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import duckdb
 
@@ -19,17 +19,22 @@ from runlake.pipelines.store.structs import Registry
 from runlake.pipelines.store.warehouse import Warehouse
 from runlake.schemas.tables import BENCHMARK_SCORES, tables_from
 from runlake.sql import loader
+from runlake.sql.step_columns import on_top
 
 T = TypeVar("T")
-Thresholds = dict[str, float]
+
+
+class _ViewSettings(NamedTuple):
+    thresholds: dict[str, float]
+    step_columns: dict[str, str]
 
 
 def connect(config: Config) -> Connection:
     """A connection with every view, over the live files: a query may overlap an ingest and fail."""
     refresh_catalog(config)
-    _, thresholds, texts = _open_warehouse(config)
+    _, settings, texts = _open_warehouse(config)
     own = OwnSql(texts, None, config.warehouse_location)
-    db = _connect(config.warehouse_location, thresholds, None)
+    db = _connect(config.warehouse_location, settings, None)
     own.install(db, "try")
     own.warn()
     return db
@@ -117,7 +122,7 @@ def _read(
     query: str | None,
     is_confined: bool = False,
 ) -> T:
-    warehouse, thresholds, texts = _open_warehouse(config)
+    warehouse, settings, texts = _open_warehouse(config)
     before = _versions(warehouse)
     if before is not None:
         own = OwnSql(texts, query, warehouse.location)
@@ -125,7 +130,7 @@ def _read(
             with (
                 _explaining(warehouse.location),
                 _connect(
-                    warehouse.location, thresholds, own.query, is_confined, _unused_tables(before)
+                    warehouse.location, settings, own.query, is_confined, _unused_tables(before)
                 ) as db,
             ):
                 result = work(db, own)
@@ -145,30 +150,33 @@ def _over_snapshot(
 ) -> Iterator[tuple[Connection, OwnSql]]:
     from runlake.pipelines.store.snapshot import snapshot
 
-    warehouse, thresholds, texts = _open_warehouse(config)
+    warehouse, settings, texts = _open_warehouse(config)
     own = OwnSql(texts, query, warehouse.location)
     with (
         snapshot(warehouse, loader.tables_needed(own.query)) as folder,
         _explaining(warehouse.location),
-        _connect(Location.of(folder), thresholds, own.query, is_confined) as db,
+        _connect(Location.of(folder), settings, own.query, is_confined) as db,
     ):
         yield db, own
 
 
-def _open_warehouse(config: Config) -> tuple[Warehouse, Thresholds, dict[str, str | None]]:
-    """This user's thresholds, rules and views go on top of the warehouse's, for this user alone."""
+def _open_warehouse(config: Config) -> tuple[Warehouse, _ViewSettings, dict[str, str | None]]:
+    """This user's settings, rules and views go on top of the warehouse's, for this user alone."""
     warehouse = Warehouse(config.warehouse_location)
     stored = Registry(0) if warehouse.is_empty_folder() else warehouse.existing_registry()
     return (
         warehouse,
-        {**(stored.thresholds or {}), **(config.thresholds or {})},
+        _ViewSettings(
+            {**(stored.thresholds or {}), **(config.thresholds or {})},
+            on_top(stored.step_columns, config.step_columns or {}),
+        ),
         {**stored.own_sql, **(config.own_sql or {})},
     )
 
 
 def _connect(
     location: Location,
-    thresholds: Thresholds,
+    settings: _ViewSettings,
     query: str | None,
     is_confined: bool = False,
     unused: Collection[str] = (),
@@ -183,7 +191,14 @@ def _connect(
         connection.execute("set parquet_metadata_cache = true")
     else:
         connection.register_filesystem(location.filesystem())
-    loader.install(connection, root, thresholds, query, unused=unused)
+    loader.install(
+        connection,
+        root,
+        settings.thresholds,
+        query,
+        unused=unused,
+        step_columns=settings.step_columns,
+    )
     return connection
 
 

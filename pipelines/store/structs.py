@@ -35,6 +35,7 @@ class Registry(Versioned):
     # As the last ingest with a runlake.toml had them. None until there has been one.
     aliases: dict[str, str] | None = field(name="aliases", default=None)
     thresholds: dict[str, float] | None = field(name="thresholds", default=None)
+    step_columns: dict[str, str] = field(name="step_columns", default_factory=dict)
     # Each `[formats.NAME]` by the keys that it has in runlake.toml.
     formats: dict[str, dict[str, Any]] | None = field(name="formats", default=None)
     # The `files` of formats that were changed or removed, which may need to be read again.

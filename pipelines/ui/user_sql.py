@@ -30,7 +30,10 @@ _turns = threading.Semaphore(2)
 def catalog(config: Config) -> list[dict[str, Any]]:
     """What a query can name."""
     listed = [
-        *(("table", one.name, one.grain, [c.name for c in one.columns]) for one in TABLES.values()),
+        *(
+            ("table", one.name, one.grain, [c.name for c in one.view_columns])
+            for one in TABLES.values()
+        ),
         *((one.kind, one.signature, one.grain, list(one.columns)) for one in loader.reference()),
         *(("view", name, "Your own view.", []) for name in session.own_views(config)),
     ]

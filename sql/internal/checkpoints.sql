@@ -11,8 +11,7 @@ with settings as (
         max(regexp_extract(lower(p.value), '\w+$')) filter (p.key = 'save_strategy') as strategy,
         max(p.value) filter (p.key = 'best_model_checkpoint') as best_folder
     from main.params p
-    join main.attempts a on a.run_id = p.run_id and a.attempt = p.attempt and a.is_current
-    where p.key in ('save_steps', 'save_strategy', 'best_model_checkpoint')
+    where p.is_current and p.key in ('save_steps', 'save_strategy', 'best_model_checkpoint')
     group by p.run_id
 ),
 

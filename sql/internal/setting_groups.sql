@@ -24,7 +24,7 @@ given as (
     from params p
     semi join chosen c on c.run_id = p.run_id
     semi join asked k on k.key = p.key
-    join attempts a on a.run_id = p.run_id and a.attempt = p.attempt and a.is_current
+    where p.is_current
 ),
 
 spelled as (

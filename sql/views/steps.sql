@@ -1,14 +1,15 @@
 -- One row per run, step axis and step at which a core metric was logged.
 --
 -- A value that is NaN or infinite is null here, so any aggregate is safe; `metrics` has it as
--- logged.
+-- logged. The columns of `[step_columns]` in runlake.toml follow these, and their metrics then
+-- count as core metrics.
 --
 -- Columns:
 --   run_id: The run.
 --   step: The position on `step_axis`.
 --   step_axis: What `step` counts.
 --   epoch: The epoch logged at this step.
---   logged_at: When the step was logged, if a log says so.
+--   logged_at: When the step was logged, if a log says so. Most logs do not.
 --   loss: The training loss.
 --   learning_rate: The learning rate.
 --   grad_norm: The gradient's norm, before clipping.
@@ -23,6 +24,8 @@
 --   eval_loss: `eval/loss`.
 --   eval_reward: `eval/reward`.
 --   has_non_finite: One of these metrics was NaN or infinite at this step.
+--   run_updated_at: The run's `updated_at` in `run_summary`, which may be only a file's time. Every
+--     row has it, and a filter on it keeps curves whole.
 create or replace view steps with (defer_binding) as
 with points as (
     select
@@ -33,7 +36,7 @@ with points as (
     where metric in (
         'loss', 'learning_rate', 'grad_norm', 'reward', 'reward_std', 'kl', 'entropy',
         'completions/mean_length', 'completions/clipped_ratio', 'frac_reward_zero_std',
-        'num_tokens', 'eval/loss', 'eval/reward'
+        'num_tokens', 'eval/loss', 'eval/reward' /* the team's metrics */
     )
 )
 
@@ -56,6 +59,9 @@ select
     max(if(metric = 'num_tokens', finite, null)) as num_tokens,
     max(if(metric = 'eval/loss', finite, null)) as eval_loss,
     max(if(metric = 'eval/reward', finite, null)) as eval_reward,
-    coalesce(bool_or(is_non_finite), false) as has_non_finite
+    coalesce(bool_or(is_non_finite), false) as has_non_finite,
+    any_value(t.updated_at) as run_updated_at
+    /* the team's columns */
 from points
+left join internal.run_times t using (run_id)
 group by run_id, step, step_axis;

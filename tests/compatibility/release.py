@@ -44,7 +44,8 @@ def surface():
     for kind in (config.Config, config.SourceConfig, config.ExportConfig, config.AlertConfig):
         yield from (f"setting {kind.__name__} {one.name}" for one in config.settings_of(kind))
     for name, table in TABLES.items():
-        yield from (f"table {name} {column.name} {column.type}" for column in table.columns)
+        columns = (*table.columns, *(one.column for one in table.computed))
+        yield from (f"table {name} {column.name} {column.type}" for column in columns)
     for one in reference():
         yield from (f"{one.kind} {one.name} {column}" for column in one.columns)
         yield from (f"macro {one.name}({name} at {at})" for at, name in enumerate(one.parameters))

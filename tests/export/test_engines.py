@@ -78,14 +78,17 @@ def copies(request, tmp_path_factory):
 @pytest.mark.parametrize("table", EXPORTED)
 def test_every_row_agrees(copies, table):
     warehouse, exported = copies
-    expected = comparable(runlake.query(f"from {table}", warehouse).to_pylist())
+    view = runlake.query(f"from {table}", warehouse)
+    computed = [one.column.name for one in TABLES[table].computed] if table in TABLES else []
+    expected = comparable(view.to_pylist())
+    stored = comparable(view.drop_columns(computed).to_pylist())
     if not expected and table in TABLES and TABLES[table].rows_from in ("attachments", "users"):
         pytest.skip("these logs have no such rows")
     assert expected
     for read in ENGINES:
         assert comparable(map(restored, read(exported / table))) == expected, read.__name__
         if table in TABLES:
-            assert comparable(read(warehouse / table)) == expected, read.__name__
+            assert comparable(read(warehouse / table)) == stored, read.__name__
 
 
 def test_a_filter_finds_nan_in_each_engine(warehouse):

@@ -19,7 +19,9 @@ def test_the_file_changes_no_default(folder):
     init()
     assert (folder / "runlake.toml").exists()
     # With a settings file, no alias means none, rather than those that the warehouse has.
-    assert load_config() == replace(defaults, aliases={}, thresholds={}, formats={}, own_sql={})
+    assert load_config() == replace(
+        defaults, aliases={}, thresholds={}, step_columns={}, formats={}, own_sql={}
+    )
 
 
 def test_it_offers_every_setting_and_loads_with_all_switched_on(folder):

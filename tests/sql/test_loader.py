@@ -75,7 +75,8 @@ def test_signature():
     [
         ("select 1", []),
         ("from LEADERBOARD('x')", ["run_metrics", "runs", "benchmark_scores", "tags"]),
-        ('from main."Steps"', ["metrics"]),
+        ('from main."Steps"', ["metrics", "runs", "attempts", "ingests"]),
+        ("from params", ["attempts", "params"]),
         (
             "from findings",
             [
@@ -152,7 +153,7 @@ def test_the_catalog_file_answers_with_nothing_of_ours(warehouse, with_catalog):
         assert db.sql(comments).fetchall() == [(8,)]
     with plain_duckdb() as db:
         db.execute(f"attach '{file.replace(chr(39), chr(39) * 2)}' as other (read_only)")
-        for view in ("findings", "catalogue", "reward_functions"):
+        for view in ("run_summary", "catalogue", "reward_functions", "steps", "params"):
             assert db.sql(f"select count(*) from other.{view}").fetchall() == expected[view]
         db.execute("use other")
         assert db.sql("select rank from leaderboard('loss')").fetchall() == [(1,)]

@@ -7,7 +7,6 @@ from runlake.pipelines.present.findings import read_findings
 from runlake.pipelines.present.page.question import OF_RUNS, Question, Row, rows, rows_by_run
 from runlake.pipelines.query.connection import Connection
 
-_CURRENT_SETTINGS = "params semi join (from attempts where is_current) using (run_id, attempt)"
 _DETAILS = {
     "attempts": """
         select run_id, attempt, is_current, parent_attempt, fork_step, first_step, last_step,
@@ -42,16 +41,14 @@ _CHECKPOINT_MARKS = f"""
 
 
 class Runs(Question, frozen=True):
-    reads = "runs tags"
+    reads = "run_states"
 
     def answer(self, db: Connection) -> list[Row]:
         query = """
             select run_id, algorithm, framework, model, owner, host, gpu_hours, global_step,
-                max_steps, attempts, is_finished, crash, epoch(updated_at) as updated_at,
-                merged_ids, coalesce(tags, []) as tags
-            from runs left join (
-                select run_id, list([key, value] order by key) as tags from tags group by run_id
-            ) using (run_id)
+                max_steps, attempts, status, crash, epoch(updated_at) as updated_at,
+                merged_ids, tag_pairs as tags
+            from internal.run_states
             order by updated_at desc, run_id
         """
         return rows(db, query)
@@ -89,11 +86,11 @@ class SettingKeys(Question, frozen=True):
 class Setting(Question, frozen=True):
     """By run, in its current attempt."""
 
-    reads = "params attempts"
+    reads = "params"
     key: str
 
     def answer(self, db: Connection) -> dict[str, str | None]:
-        query = f"select run_id, value from {_CURRENT_SETTINGS} where key = $key"
+        query = "select run_id, value from params where is_current and key = $key"
         return dict(db.execute(query, {"key": self.key}).fetchall())
 
 

@@ -120,8 +120,8 @@ def _report(summary: IngestSummary, as_json: bool, strict: bool) -> None:
                 click.echo(printable(line), err=True)
     for name in summary.unused_formats:
         click.echo(f"formats.{name} takes no file: `files` are paths below a source", err=True)
-    for broken in summary.broken_sql:
-        click.echo(printable(f"Warning: {broken}"), err=True)
+    for warning in (*summary.broken_sql, *summary.empty_step_columns):
+        click.echo(printable(f"Warning: {warning}"), err=True)
     if as_json:
         click.echo(json.dumps(dataclasses.asdict(summary), indent=2))
     else:

@@ -70,6 +70,10 @@ schedule = "*/5 * * * *"
 # rules/<kind>.sql adds a finding of your own, and views/<name>.sql a view.
 #[thresholds]
 
+# Further columns of the wide view `steps`, as column = "metric".
+#[step_columns]
+#accuracy = "eval/accuracy"
+
 # Where each ingest sends new findings: a hook such as Slack's. Try it with `runlake alerts --test`.
 # The URL is a secret, so `url_env` may name a variable that holds it.
 #[alerts.team]

@@ -4,14 +4,7 @@ from runlake.cli import endings, options, tab
 from runlake.pipelines.config import load_config
 from runlake.pipelines.errors import UsageError
 
-_TROUBLE = """
-    select run_id, list(distinct kind order by kind) as findings
-    from findings where severity != 'info' group by run_id
-"""
-_TAGS = """
-    select run_id, list(if(value = '', key, key || '=' || value) order by key) as tags
-    from tags group by run_id
-"""
+_READS = "run_states run_troubles"
 _EXACT = """
     algorithm, model, global_step, max_steps, is_finished, attempts, updated_at,
     coalesce(findings, []) as findings, coalesce(tags, []) as tags, crash
@@ -20,9 +13,7 @@ _BRIEF = """
     algorithm,
     concat_ws('/', global_step, max_steps) as steps,
     case
-        when is_finished then 'finished'
-        when crash like 'interrupted%' then 'interrupted'
-        when crash is not null then 'crashed'
+        when status != 'unfinished' then status
         when updated_at > now() - interval 2 hour
             then format('idle {}m', greatest(date_sub('minute', updated_at, now()), 0))
         when updated_at > now() - interval 2 day
@@ -99,7 +90,7 @@ def command(
         return db.table("listed")
 
     config = load_config(warehouse=warehouse)
-    reads = f"{query} {names.READS} {'' if metric is None else ranking.READS}"
+    reads = f"{_READS} {names.READS} {'' if metric is None else ranking.READS}"
     if not output.answer(config, ask, reads, format, path):
         notes.append(f"Note: {names.NO_RUNS}")
     output.tell(notes)
@@ -114,9 +105,8 @@ def _query(is_brief: bool, is_ranked: bool) -> str:
         columns += ", array_to_string(tags, ', ') as tags"
     return f"""
         select {columns}
-        from runs {ranks if is_ranked else ""}
-        left join ({_TROUBLE}) using (run_id)
-        left join ({_TAGS}) using (run_id)
+        from internal.run_states {ranks if is_ranked else ""}
+        left join internal.run_troubles using (run_id)
         where run_id in (select unnest($runs::varchar[]))
         order by {"rank nulls last," if is_ranked else ""} run_id
     """

@@ -26,8 +26,7 @@ function giveColors(names) {
 const colorOf = (name) => colorAt(colors.get(name) ?? 0);
 
 function stateOf(run) {
-  if (run.crash) return run.crash.startsWith("interrupted") ? "interrupted" : "crashed";
-  if (run.is_finished) return "finished";
+  if (run.status !== "unfinished") return run.status;
   return run.updated_at > now() - RUNNING_SECONDS ? "running" : "idle";
 }
 
