@@ -25,6 +25,7 @@ from runlake.pipelines.read.tails.growth import Reading, new_points, parted_faul
 from runlake.pipelines.read.text.lines import TORN
 from runlake.pipelines.read.text.rounding import JUDGED_VALUES
 from runlake.pipelines.sources.log_sets import FoundLog
+from runlake.pipelines.stitch.launches import awaits_training
 from runlake.pipelines.store.structs import Cursor, KnownFile, StoredChecksum, StoredStretch
 
 # A smaller file is read whole in the time that its excerpt would be read twice.
@@ -215,7 +216,7 @@ def _cursor(
     is_text = format.grows_by == "lines"
     lines = text_lines.line_breaks(excerpt.data) if is_text else 0
     reading = Reading.of(log, lines, excerpt.lines_left_out)
-    if not reading.is_steady:
+    if not reading.is_steady or awaits_training(log):
         return None
     if not is_text:
         # A binary log tells its first fault alone.

@@ -23,7 +23,7 @@ def histories_of(
     launches: list[list[Curve]] | None = None,
 ) -> list[History]:
     """`launches` are given where the log is only an excerpt."""
-    launches = launches or split_launches(log.curves)
+    launches = launches or split_launches(log)
     params = flat_params(log.params) if launches else {}
     log.facts.output_dir = log.facts.output_dir and masked_text(log.facts.output_dir)
     if log.facts.tags:
@@ -38,6 +38,7 @@ def histories_of(
     if facts.crash:
         facts = msgspec.structs.replace(facts, crashed_at=facts.ended_at or file.modified or None)
     provisional = tuple(map(ProvisionalPoint.of, log.provisional))
+    has_glued_rows = GLUED in (log.problem or "")
     return [
         History(
             Origin(
@@ -50,7 +51,8 @@ def histories_of(
                 params=params if launch in described[log.params_describe] else {},
                 steps_inferred=log.steps_inferred,
                 repeats_history=format.repeats_history and launch == 0,
-                has_glued_rows=GLUED in (log.problem or ""),
+                has_glued_rows=has_glued_rows,
+                follows_lost_row=has_glued_rows and _first_row(curves) in log.launch_rows,
                 launch=first + launch,
                 read_in=tick,
                 found_in=tick,
@@ -63,3 +65,7 @@ def histories_of(
         )
         for launch, curves in enumerate(launches)
     ]
+
+
+def _first_row(curves: list[Curve]) -> int | None:
+    return min((int(curve.row.min()) for curve in curves if curve.row is not None), default=None)

@@ -197,6 +197,7 @@ class LogSetReader:
         histories = histories_of(log, format, listed, self._context.tick, 0, tail.launches)
         for origin, old in zip((one.origin for one in histories), tail.origins, strict=True):
             origin.left_out, origin.left_out_times = old.left_out, old.left_out_times
+            origin.follows_lost_row = old.follows_lost_row
         known.values_skipped, known.guesses = log.values_skipped, list(dict.fromkeys(log.guesses))
         known.cursor, known.was_readable = tail.cursor, True
         return _Content(histories, problem=log.problem, has_own_log=True, checksum=tail.checksum)

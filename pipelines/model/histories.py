@@ -71,6 +71,8 @@ class Origin(msgspec.Struct):
     repeats_history: bool = False
     # Its file has a row that is unreadable behind half a line, as a launch's first row may be.
     has_glued_rows: bool = False
+    # Such a row comes just before its first.
+    follows_lost_row: bool = False
     # Its place among the launches of its file, as of the tick `read_in`.
     launch: int = 0
     # The ticks in which it was last read, first found, last longer, and in another's place.

@@ -99,6 +99,8 @@ class Log:
     guesses: list[str] = field(default_factory=list)
     # Points that may be cut off, a curve each. They are in `curves` only if nothing else is.
     provisional: list[Curve] = field(default_factory=list)
+    # The rows before which the file shows a new process: by its header, or by half a line.
+    launch_rows: list[int] = field(default_factory=list)
     # Why the log is not whole, with the place; or, if it has no points, why not.
     problem: str | None = None
     # The problem cost it all its points, where other runs of its file may have been read.

@@ -83,7 +83,6 @@ def _is_same_reading(new: History, old: History) -> bool:
 
 def _note_read_again(old: History, new: History) -> None:
     old.origin.fingerprint, old.origin.read_in = new.origin.fingerprint, new.origin.read_in
-    old.origin.has_glued_rows = new.origin.has_glued_rows
     # A file that has shrunk lacks bytes of the stored history, so it can never replace that.
     old.origin.reading = new.origin.reading if new.points >= old.points else UNREPLACEABLE
 
@@ -168,7 +167,10 @@ def _updates(new: History, old: History) -> bool:
         return True
     if new.origin.path != old.origin.path:
         return (new.origin.facts.global_step or 0) > (old.origin.facts.global_step or 0)
-    said = [(one.origin.facts, one.origin.params, one.origin.provisional) for one in (new, old)]
+    said = [
+        (one.facts, one.params, one.provisional, one.has_glued_rows, one.follows_lost_row)
+        for one in (new.origin, old.origin)
+    ]
     orders = [
         {(curve.series, curve.step.tobytes(), curve.value.tobytes()) for curve in one.curves}
         for one in (new, old)

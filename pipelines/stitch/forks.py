@@ -160,7 +160,7 @@ def _likeliest_parent(
     if len(possible) < 2:
         return next(iter(possible), None)
     stretch.is_parent_guessed = True
-    ordered = by_beginning({one: one.beginning() for one in [*possible, stretch]})
+    ordered = by_beginning({one: one.beginning() for one in [*possible, stretch]}, last=stretch)
     for history in starting:
         guess = f"Step {step} is taken to go on from the latest attempt that had come so far."
         guesses.add(history.origin, guess)

@@ -49,13 +49,13 @@ def cut_hidden_launches(
 ) -> list[NamedHistory]:
     """One cut may bring another to light, so this goes on until there is none."""
     while True:
+        _lend_paces(histories)
         others: dict[NamedHistory, list[NamedHistory]] = {history: [] for history in histories}
         for one, other in overlapping(histories):
             others[one].append(other)
             others[other].append(one)
         parts = [part for one in histories for part in _parts(one, others[one], compared, guesses)]
         if len(parts) == len(histories):
-            _lend_paces(parts)
             return parts
         histories = parts
 
@@ -100,9 +100,6 @@ def _repeated_rows(
     is_repeated = ~is_final(lead.step)
     if not is_repeated.any() or is_habit(len(set(lead.step[is_repeated])), len(history.lead_steps)):
         return
-    if history.origin.has_glued_rows:
-        # The row that went further back may be the one that is unreadable.
-        yield _cut_after(lead, int(is_repeated.argmax()), history)
     for other in others:
         agreed = compared[history, other].agreements.get(history.axis, NOWHERE)
         for rival in other.curves.get(history.lead_name, ()) if len(agreed) else ():
@@ -186,8 +183,9 @@ def _launches_of_others(
             and _shares_a_row(one, history, compared)
         ]
         first = step_at(after.start)
-        at = int(steps.searchsorted(max([*ends, first - (after.pace or 1)]), side="right"))
-        if not (ends or history.origin.has_glued_rows) or not 0 < at < len(steps):
+        unseen = (after.pace or 1) * (2 if after.follows_lost_row else 1)
+        at = int(steps.searchsorted(max([*ends, first - unseen]), side="right"))
+        if not ends or not 0 < at < len(steps):
             continue
         last, step = steps[at - 1 : at + 1].tolist()
         reaching = (one for one in others if _has_row(one, history, last, first))
@@ -239,8 +237,7 @@ def _cut_at(history: NamedHistory, cut: _Cut) -> tuple[list[Curve], list[Curve]]
             taken = cut.rows_before if len(at_step.step) == rows_at_step else 0
             is_in_both = curve.series.split == "train" and len(at_step.step) == 1
             precision = tolerance(history.origin, cut.witness.origin)
-            has_witness = len(at_step.step) and cut.witness is not history
-            for rival in cut.witness.curves.get(name, ()) if has_witness else ():
+            for rival in cut.witness.curves.get(name, ()) if len(at_step.step) else ():
                 copies, has_step = match(at_step, rival, precision)
                 has_copy = copies >= 0
                 # The earlier row may have been cut off before this key.

@@ -1,4 +1,4 @@
-"""Cut one log where it trains steps again."""
+"""Cut one log where it trains steps again, or shows that a new process took over."""
 
 from itertools import pairwise
 
@@ -8,6 +8,7 @@ from runlake.pipelines.errors import BadLogError
 from runlake.pipelines.model import limits
 from runlake.pipelines.model.curves import Curve, Ints
 from runlake.pipelines.model.histories import steps_always_rise
+from runlake.pipelines.model.logs import Log
 from runlake.pipelines.stitch.matching import is_habit
 
 _SAMPLE_ROWS = 10
@@ -16,20 +17,54 @@ _FEW_DROPS = 3
 _FAR = 4
 
 
-def split_launches(curves: list[Curve]) -> list[list[Curve]]:
+def split_launches(log: Log) -> list[list[Curve]]:
     """The curves of each launch, in the order of `History.curves`."""
-    curves = [curve for curve in curves if len(curve.step)]
+    curves = [curve for curve in log.curves if len(curve.step)]
+    shown = _shown_starts(curves, log.launch_rows)
     if steps_always_rise(curves):
-        return [curves] if curves else []
-    cuts = [-np.inf, *_first_rows(curves), np.inf]
+        return _cut(curves, shown) if curves else []
+    cuts = sorted({*shown, *_first_rows(curves, is_relaunched=bool(shown))})
+    return [[by_step(curve) for curve in launch] for launch in _cut(curves, cuts)]
+
+
+def awaits_training(log: Log) -> bool:
+    """Whether it ends in a launch that has no training row yet, and will be cut off once it has."""
+    if not log.launch_rows:
+        return False
+    training = _training_curve(log.curves)
+    return training is None or _rows(training)[-1] < log.launch_rows[-1]
+
+
+def _cut(curves: list[Curve], rows: list[int]) -> list[list[Curve]]:
+    if not rows:
+        return [curves]
     return [
         [
-            by_step(piece)
+            piece
             for curve in curves
             if len((piece := curve.take(slice(*np.searchsorted(_rows(curve), bounds)))).step)
         ]
-        for bounds in pairwise(cuts)
+        for bounds in pairwise([-np.inf, *rows, np.inf])
     ]
+
+
+def _training_curve(curves: list[Curve]) -> Curve | None:
+    training = (curve for curve in curves if curve.series.split == "train")
+    return max(training, key=lambda curve: len(curve.step), default=None)
+
+
+def _shown_starts(curves: list[Curve], launch_rows: list[int]) -> list[int]:
+    """Those of these rows that part one launch's training from the next one's."""
+    training = _training_curve(curves) if 0 < len(launch_rows) < limits.LAUNCHES_PER_LOG else None
+    if training is None:
+        return []
+    # Processes that all log each step to one file tear each other's lines.
+    repeats = np.flatnonzero(training.step[1:] == training.step[:-1]) + 1
+    passed = _rows(training).searchsorted(launch_rows)
+    if is_habit(len(np.setdiff1d(repeats, passed)), len(training.step)):
+        return []
+    trains = (passed > 0) & (passed < np.append(passed[1:], len(training.step)))
+    return [row for row, is_start in zip(launch_rows, trains, strict=True) if is_start]
 
 
 def _rows(curve: Curve) -> Ints:
@@ -37,7 +72,7 @@ def _rows(curve: Curve) -> Ints:
     return curve.row
 
 
-def _first_rows(curves: list[Curve]) -> list[int]:
+def _first_rows(curves: list[Curve], is_relaunched: bool) -> list[int]:
     """Where each launch but the first begins."""
     # A return: a key comes back to a step that it had left. Noted are its row, the row before the
     # key's steps last dropped, its curve, and the point where they dropped.
@@ -50,6 +85,8 @@ def _first_rows(curves: list[Curve]) -> list[int]:
         returns_past_scores = _repeats_after_a_later_score(curve, curves)
         starts = [
             returns_past_scores,
+            # The row that it returns to may have been lost behind half a line.
+            drops if is_relaunched and curve.series.split == "train" else drops[:0],
             _starts_at_another_pace(curve, drops),
             _starts_in_a_sample(curve, drops),
             _starts_after_a_lost_row(curve, drops, curves),

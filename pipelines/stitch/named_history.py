@@ -87,6 +87,7 @@ class NamedHistory:
         self.axis = self.lead.series.step_axis
         self.trains = self.lead.series.split == "train"
         self.is_whole = self.origin.repeats_history
+        self.follows_lost_row = self.origin.follows_lost_row and not part
 
     def steps_of(self, name: str) -> Ints:
         return distinct(curve.step for curve in self.curves.get(name, ()))

@@ -38,16 +38,18 @@ def latest(ends: Mapping[T, Traces]) -> tuple[T, str]:
     return list(ends)[at], basis
 
 
-def by_beginning(beginnings: Mapping[T, Traces]) -> list[T]:
+def by_beginning(beginnings: Mapping[T, Traces], last: T | None = None) -> list[T]:
+    """`last` comes after all that nothing shows to be later."""
     things = list(beginnings)
     if len(things) < 2:
         return things
-    order = _latest_first(list(beginnings.values()), _BEGINNING_RULES)
+    favoured = None if last is None else things.index(last)
+    order = _latest_first(list(beginnings.values()), _BEGINNING_RULES, favoured)
     return [things[at] for at, _ in order][::-1]
 
 
 def _latest_first(
-    traces: Sequence[Traces], rules: Sequence[tuple[str, _Rule]]
+    traces: Sequence[Traces], rules: Sequence[tuple[str, _Rule]], favoured: int | None = None
 ) -> Iterator[tuple[int, str]]:
     """Each rule in turn narrows the field to those that no other in it is later than."""
     later_than = [(basis, rule(traces)) for basis, rule in rules]
@@ -60,7 +62,7 @@ def _latest_first(
                 unbeaten = field[~np.logical_or.reduce(is_later[field])[field]]
                 if 0 < len(unbeaten) < len(field):
                     field, basis = unbeaten, name
-        chosen = max(field.tolist(), key=lengths.__getitem__)
+        chosen = max(field.tolist(), key=lambda at: (at == favoured, lengths[at]))
         yield chosen, basis if len(field) == 1 else "length"
         left = left[left != chosen]
 

@@ -446,6 +446,7 @@ class StoredOrigin(Struct, omit_defaults=True):
     steps_inferred: bool = field(name="steps_inferred", default=False)
     repeats_history: bool = field(name="repeats_history", default=False)
     has_glued_rows: bool = field(name="has_glued_rows", default=False)
+    follows_lost_row: bool = field(name="follows_lost_row", default=False)
     launch: int = field(name="launch", default=0)
     read_in: int = field(name="read_in", default=0)
     found_in: int = field(name="found_in", default=0)

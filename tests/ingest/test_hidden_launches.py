@@ -90,10 +90,10 @@ def test_a_log_that_names_a_folder_but_shares_no_value_is_ambiguous_until_it_joi
 
 
 def test_a_few_launches_that_each_die_after_their_first_row_keep_its_step(lake):
-    rows = ({"step": 10, "loss": loss, "learning_rate": 0.1} for loss in (3.0, 2.0, 1.0))
+    rows = ({"step": 10, "loss": loss, "learning_rate": 0.1} for loss in range(6, 0, -1))
     lake.write("metrics.jsonl", jsonl(*rows))
     lake.ingest()
-    assert (values(lake), len(lake.curve("superseded"))) == ([(10, 1.0)], 2)
+    assert (values(lake), len(lake.curve("superseded"))) == ([(10, 1.0)], 5)
 
 
 def test_a_console_shows_a_resume_that_repeats_one_row_after_an_evaluation(lake):
@@ -156,3 +156,35 @@ def test_a_resume_shows_in_an_evaluation_where_the_row_before_it_was_lost(lake):
     lake.write("metrics.jsonl", jsonl(*rows))
     lake.ingest()
     assert values(lake) == of(FIRST[:3] + SECOND[3:])
+
+
+def test_half_a_line_parts_two_launches_and_no_others(lake):
+    rows = "1,1.5,0.1\n1,2.5,0.1\n2,2.4,0.1\n3,2.3,0.1\n4,2.2,3.4,0.1\n3,3.3,0.1\n"
+    lake.write("out/metrics.csv", f"step,loss,lr\n{rows}")
+    lake.ingest()
+    assert lake.curve() == [(1, 2.5, 1), (2, 2.4, 1), (3, 3.3, 2)]
+
+
+def test_a_glued_row_is_ambiguous_though_it_adds_no_point(lake):
+    for rows in ("3,1.", "3,1.1,2.5,0.1\n"):
+        lake.write("out/metrics.csv", f"step,loss,lr\n1,1.5,0.1\n2,1.4,0.1\n{rows}")
+        lake.ingest()
+    assert ambiguities(lake) == [("logs/out", "warning")]
+
+
+def test_a_resume_may_go_back_to_a_step_whose_row_was_lost(lake):
+    rows = "1,1.5,0.1\n2,1.2,2.4,0.1\n3,2.3,0.1\n4,2.2,0.1\n2,3.4,0.1\n"
+    lake.write("out/metrics.csv", f"step,loss,lr\n{rows}")
+    lake.ingest()
+    assert values(lake) == [(1, 1.5), (2, 3.4)]
+
+
+def test_a_header_shows_a_launch_whose_steps_go_on(lake):
+    launches = (FIRST, SECOND, trained(range(5, 8), 3))
+    lines = []
+    for rows in launches:
+        lines.append("{'actor_rollout_ref': {}}\n")
+        lines += (f"step:{row['step']} - critic/score/mean:{row['loss']}\n" for row in rows)
+    lake.write("train.log", "".join(lines))
+    lake.ingest()
+    assert ambiguities(lake) == [("logs/train.log", "warning")]

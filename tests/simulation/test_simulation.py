@@ -15,14 +15,13 @@ from tests.simulation.writers.trackers import MlflowFiles, MlflowSqlite, Trackio
 
 # Each of these once showed a fault.
 REGRESSIONS = [74, 119, 211, 262, 341, 371, 403, 520, 875, 1013, 1108, 2003, 2041, 2081]
-REGRESSIONS += [10119, 10194, 10325]
+REGRESSIONS += [10119, 10194, 10325, 4198, 11073, 11709]
 SEEDS = [*range(20), *REGRESSIONS]
 KNOWN_FAULTS = {
     3640: "a row that only a sparser log has goes to the launch before",
-    10465: "five launches of one row each, all at one step, get inferred steps",
+    5140: "a sparser log's later row goes on from a restart that logged nothing there",
     10819: "a hidden resume gets the wrong parent and no finding",
-    11073: "a run has ambiguous_history though its logs show the order",
-    11709: "a table with a glued row stays a run of its own",
+    2675: "a table with no row in common with its folder's log stays a run of its own",
     11839: "a row is stored twice",
     12274: "tick by tick, attempts get other numbers than in one ingest",
 }

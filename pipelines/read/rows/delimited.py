@@ -314,6 +314,7 @@ def _records(
             cause = f"has {len(cells)} cells where the header has {len(names)} names"
             if is_too_wide and all(_is_number(cell) for cell in cells[len(names) :] if cell):
                 damage.add(number, f"{cause}, {GLUED}", GLUED)
+                damage.glued_lines.append(number)
             else:
                 damage.add(number, cause, "cell count")
 

@@ -111,8 +111,11 @@ def _parse(text: str) -> tuple[list[Row], Damage]:
             invalid.append((start, line))
     if invalid:
         first_keys = {next(iter(row), "") for _, row in rows}
-        glued = ((at, _row_after_half_a_row(line, first_keys)) for at, line in invalid)
-        rows = sorted([*rows, *((at, row) for at, row in glued if row)], key=lambda one: one[0])
+        glued = [
+            (at, row) for at, line in invalid if (row := _row_after_half_a_row(line, first_keys))
+        ]
+        damage.glued_lines += (at for at, _ in glued)
+        rows = sorted([*rows, *glued], key=lambda one: one[0])
     return rows, damage
 
 

@@ -1,6 +1,7 @@
 """Make a log of rows that name their own steps: a table's, a list's or those of JSON Lines."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,9 +23,14 @@ _AT_STEP_REACHED = "An evaluation with no step was put at the step of the row be
 
 
 def log_of_rows(
-    rows: Sequence[Row], damage: Damage, hint: str | None = None, *, axis: str = "step"
+    rows: Sequence[Row],
+    damage: Damage,
+    hint: str | None = None,
+    *,
+    axis: str = "step",
+    launch_lines: Sequence[int] = (),
 ) -> Log:
-    """Uses the rows up. `axis` names what their steps count."""
+    """Uses the rows up. `axis` names what their steps count, `launch_lines` where one starts."""
     refuse_too_many_keys(rows)
     placed, steps_inferred, guesses = place_rows(rows, damage)
     if hint == dialects.MMENGINE:
@@ -32,6 +38,7 @@ def log_of_rows(
     builder = CurveBuilder()
     params: dict[str, Any] = {}
     last: PlacedRow | None = None
+    lines: list[int] = []
     for row in placed:
         if row.step is None and last and _is_stepless_evaluation(row):
             row.step, row.axis, row.max_steps = last.step, last.axis, last.max_steps
@@ -40,6 +47,7 @@ def log_of_rows(
             if row.values:
                 on = axis if row.axis == "step" else row.axis
                 builder.add(row.step, row.values, axis=on, epoch=row.epoch, time=row.time)
+                lines.append(row.number)
                 last = row if on == "step" else last
         elif not builder.keys and _may_be_settings(row):
             # Scripts often open their log with the settings.
@@ -48,6 +56,8 @@ def log_of_rows(
             builder.values_skipped += _skip(row, damage)
     log = log_of_built_rows(builder, last, damage, hint, guesses, steps_inferred)
     log.params = params
+    starts = (*launch_lines, *damage.glued_lines)
+    log.launch_rows = sorted({bisect_left(lines, line) for line in starts} - {0})
     return log
 
 

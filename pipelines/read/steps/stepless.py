@@ -11,7 +11,7 @@ from runlake.pipelines.normalize.names import catalogue_name
 from runlake.pipelines.read.steps.names import COUNTER
 
 _KEYS_NAMED = 3
-_MOST_FALSE_STARTS = 4
+_MOST_FALSE_STARTS = 8
 
 
 def count_standing_steps(log: Log) -> None:

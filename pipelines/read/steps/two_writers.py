@@ -33,6 +33,7 @@ def sort_lagging_rows(log: Log) -> None:
         else curve
         for curve in log.curves
     ]
+    log.launch_rows = []
     log.guesses.append(
         "Steps go back and leap ahead in turn, as if two processes wrote the log. "
         "Of two values at one step, the first was taken."

@@ -93,6 +93,8 @@ def new_points(old: Reading, new: Reading, with_precision: bool) -> list[Curve] 
     if any(curve.row is None for curve in (*old.log.curves, *new.log.curves)):
         return None
     last_row = max(int(curve.row[-1]) for curve in old.log.curves if curve.row is not None)
+    if any(row > last_row for row in new.log.launch_rows):
+        return None
     gains = []
     for curve in new.log.curves:
         before = earlier.get(curve.series, curve.take(slice(0)))

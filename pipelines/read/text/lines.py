@@ -38,6 +38,8 @@ class Damage:
         self._unit = unit
         self._first: dict[str, str] = {}
         self._count: dict[str, int] = {}
+        # The lines in which a row follows the half of one that a killed process left.
+        self.glued_lines: list[int] = []
 
     def add(self, number: int, cause: str, kind: str | None = None) -> None:
         kind = kind or cause

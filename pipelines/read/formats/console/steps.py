@@ -35,6 +35,8 @@ class Inferred(NamedTuple):
     # Of the last launch, where it shows it.
     max_steps: int | None
     guesses: list[str]
+    # The index of each launch's first row.
+    launch_starts: list[int]
 
 
 class _Placed(NamedTuple):
@@ -47,16 +49,18 @@ def infer_steps(rows: Sequence[ConsoleRow]) -> Inferred:
     """Steps never fall within a launch, and go back where training resumes or starts over."""
     steps: list[int] = []
     guesses: list[str] = []
+    starts: list[int] = []
     max_steps = None
     for training in _trainings(rows):
         # The epoch and step of each row on the line of history that leads to the current launch.
         trail: list[tuple[float, int]] = []
         for launch, placed in zip(training, _place_all(training), strict=True):
             found = _with_other_rows(launch, placed.steps) if placed else _counted(launch, trail)
+            starts.append(len(steps))
             steps += found
             guesses.append(placed.guess if placed else _COUNTED)
             max_steps = launch.total or launch.stated.max_steps
-    return Inferred(steps, max_steps, list(dict.fromkeys(guesses)))
+    return Inferred(steps, max_steps, list(dict.fromkeys(guesses)), starts)
 
 
 def _trainings(rows: Sequence[ConsoleRow]) -> list[list[Launch]]:

@@ -61,7 +61,10 @@ def read(file: LogFile) -> Iterator[Log]:
     for row, step in zip(stepless, inferred.steps, strict=True):
         row.values["global_step"] = step
     dialect = LLAMA_FACTORY if all(row.is_web_ui for row in rows) else TRANSFORMERS
-    log = log_of_rows([(row.line, row.values) for row in rows], damage, dialect)
+    # Of several processes, each shows its own start, whenever it comes to it.
+    starts = [] if guesses else [stepless[at].line for at in inferred.launch_starts]
+    logged = [(row.line, row.values) for row in rows]
+    log = log_of_rows(logged, damage, dialect, launch_lines=starts)
     log.precision = precision
     log.values_skipped += values_skipped
     log.steps_inferred = log.steps_inferred or bool(stepless)

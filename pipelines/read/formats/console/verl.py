@@ -54,12 +54,13 @@ def read(file: LogFile) -> Iterator[Log]:
     damage = Damage()
     rows, is_rounded = _rows(lines, cut_lines, damage)
     originals = _without_copies(rows)
-    log = log_of_rows(originals, damage, VERL)
+    starts = [number for number, line in enumerate(lines, start=1) if _SETTINGS_OPEN in line]
+    log = log_of_rows(originals, damage, VERL, launch_lines=starts)
     log.guesses += [copies.GUESS] * (len(originals) < len(rows))
     if not log.curves:
         log.problem = damage.problem or why_no_steps(text)
     log.precision = decimals(3) if is_rounded else EXACT
-    settings, places = _settings(lines)
+    settings, places = _settings(lines, starts[-1] - 1) if starts else ({}, range(0))
     log.params, log.params_describe = settings, "last"
     log.landmarks = spans_of_lines(file.data, places[0], places[-1]) if places else []
     trainer = settings.get("trainer")
@@ -130,11 +131,8 @@ def _without_copies(rows: list[Row]) -> list[Row]:
     return [rows[at] for at, origin in enumerate(copies.origins(printed)) if origin.original == at]
 
 
-def _settings(lines: list[str]) -> tuple[dict[str, Any], range]:
-    """The last launch's settings, which are pretty-printed behind Ray's prefix, and their lines."""
-    start = next((at for at in reversed(range(len(lines))) if _SETTINGS_OPEN in lines[at]), None)
-    if start is None:
-        return {}, range(0)
+def _settings(lines: list[str], start: int) -> tuple[dict[str, Any], range]:
+    """A launch's settings, which are pretty-printed behind Ray's prefix, and their lines."""
     prefix = lines[start].partition(_SETTINGS_OPEN)[0]
     parts, depth, end = [], 0, start
     for line in islice(lines, start, start + _MOST_SETTINGS_LINES):
