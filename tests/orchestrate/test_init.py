@@ -4,14 +4,14 @@ import tomllib
 from click.testing import CliRunner
 from msgspec.structs import replace
 
-from runlake.cli.init import command
+from runlake.cli import main
 from runlake.pipelines.config import AlertConfig, Config, ExportConfig, SourceConfig, load_config
 from runlake.pipelines.orchestrate.build import build_definitions
 from tests.support import run_command
 
 
 def init(*arguments, **variables):
-    return CliRunner(env=variables, catch_exceptions=False).invoke(command, arguments)
+    return CliRunner(env=variables, catch_exceptions=False).invoke(main, ["init", *arguments])
 
 
 def test_the_file_changes_no_default(folder):
