@@ -109,21 +109,20 @@ def plain_duckdb():
     return duckdb.connect(config={"autoinstall_known_extensions": False})
 
 
-def comparable(table):
-    """SQL for its columns, less those that tell what the ingests saw happen."""
-    return "* exclude (grew_at, pause_seconds)" if table == "runs" else "*"
+def comparable(table, with_growth):
+    """SQL for its columns. One load has seen no growth, and so differs from ticks in two."""
+    return "* exclude (grew_at, pause_seconds)" if table == "runs" and not with_growth else "*"
 
 
-def contents(warehouse, leave_out=("ingests",)):
+def contents(warehouse, leave_out=("ingests",), with_growth=True):
     """Every table's rows as text, in which NaN equals NaN."""
+    query = "select t::varchar from (select {} from {}) t order by all"
     location = load_config(None, warehouse).warehouse_location
     Warehouse(location).existing_registry()
     # `runlake.connect` would spend most of a second on the views.
     with session._connect(location, session._ViewSettings({}, {}), " ".join(TABLES)) as db:
         return {
-            table: db.sql(
-                f"select t::varchar from (select {comparable(table)} from {table}) t order by all"
-            ).fetchall()
+            table: db.sql(query.format(comparable(table, with_growth), table)).fetchall()
             for table in TABLES
             if table not in leave_out
         }

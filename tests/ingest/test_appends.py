@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import time
 from collections import Counter
 
 import pyarrow.parquet as pq
@@ -24,6 +25,8 @@ from tests.growing_logs import (
 from tests.read import tracker_files as binary
 
 SOAK = int(os.environ.get("RUNLAKE_TEST_SOAK", "1"))
+# Older files are taken for an archive's, and leave `grew_at` and `pause_seconds` null.
+RECENTLY = time.time() // 1 - 86400
 
 
 @pytest.fixture(autouse=True)
@@ -68,7 +71,7 @@ class Job:
 
     def __init__(self, lake, name, seed=0):
         self.lake, self.name, self.dice = lake, name, random.Random(seed)
-        self.rows, self.launches, self.clock = [], [[]], binary.CLOCK
+        self.rows, self.launches, self.clock = [], [[]], RECENTLY
         lake.write(f"{name}/config.json", json.dumps({"world_size": 4}))
 
     def train(self, steps, seconds=30):
@@ -95,8 +98,8 @@ class Job:
         for at, launch in enumerate(self.launches):
             logged = launch[: len(launch) - events] if launch is self.launches[-1] else launch
             records = [
-                binary.event(row["step"], binary.simple(_tag(key), value), time=time)
-                for row, time in logged
+                binary.event(row["step"], binary.simple(_tag(key), value), time=clock)
+                for row, clock in logged
                 for key, value in row.items()
                 if key != "step"
             ]
@@ -138,7 +141,8 @@ def test_a_resumed_run_with_lagging_logs_is_appended_to(lake):
         assert_as_if_whole(lake)
     lake.ingest(warehouse=lake.warehouse.with_name("cold"))
     assert_same(lake.warehouse, lake.warehouse.with_name("cold"), but=("grew_at", "pause_seconds"))
-    assert lake.rows("select attempts, len(formats), gpu_hours > 0 from runs") == [(2, 4, True)]
+    described = "select attempts, len(formats), gpu_hours > 0, pause_seconds > 3 * 3600 from runs"
+    assert lake.rows(described) == [(2, 4, True, True)]
     assert verify(load_config(None, lake.warehouse)) == []
 
 
@@ -168,6 +172,20 @@ def test_a_pause_counts_for_no_hours_when_evaluations_outnumber_the_outline(lake
         outcomes = tick(lake)
         assert lake.rows("select duration_seconds from runs") == [(120 * (end - 1 - (end > 3002)),)]
         assert outcomes == ({None: 1} if end > 3001 else {})
+
+
+def test_the_longest_wait_is_not_that_for_evaluations_which_outnumber_the_outline(lake):
+    rows = []
+    for step in range(1, 3041):
+        clock = {"step": step, "timestamp": binary.CLOCK + 120 * step + 300 * (step > 3025)}
+        rows.append({**clock, "loss": 9 / step})
+        rows += [{**clock, "eval_loss": 8 / step}] * (step % 10 == 0)
+    for end, pause in ((3001, None), (3021, 120), (3040, 420)):
+        lines = (json.dumps(row) + "\n" for row in rows if row["step"] <= end)
+        os.utime(lake.write("out/metrics.jsonl", "".join(lines)), (RECENTLY + end, RECENTLY + end))
+        assert tick(lake) == ({None: 1} if pause else {})
+        assert_as_if_whole(lake)
+        assert lake.rows("select pause_seconds from runs") == [(pause,)]
 
 
 def test_a_long_curve_is_written_in_parts(lake, monkeypatch):

@@ -153,13 +153,14 @@ def test_a_colleague_without_the_settings_reads_repairs_and_forgets_alike(lake, 
     lake.ingest(config=None)
     assert lake.curve() == [*CURVE, (30, 1.8, 1)]
 
-    config, before = load_config(warehouse=lake.warehouse), contents(lake.warehouse)
+    config = load_config(warehouse=lake.warehouse)
+    before = contents(lake.warehouse, with_growth=False)
     assert not verify(config)
     for lost in ("warehouse.json", "partitions/logs/0.index", "partitions/logs/0.records"):
         (lake.warehouse / "_runlake" / lost).unlink()
         summary = repair(config)
         assert (summary.losses, summary.unrepaired) == ([], [])
-        assert contents(lake.warehouse) == before
+        assert contents(lake.warehouse, with_growth=False) == before
 
     assert forget_run(config, "logs/a/main.log") == 3
     declare(lake, "main.log", LOSS.replace("loss", "other"))

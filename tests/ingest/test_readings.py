@@ -66,7 +66,8 @@ def assert_as_fresh(lake):
     fresh = Lake(lake.logs.parent / "fresh")
     shutil.copytree(lake.logs, fresh.logs, dirs_exist_ok=True)
     fresh.ingest()
-    assert contents(lake.warehouse) == contents(fresh.warehouse)
+    ticked, once = (contents(one.warehouse, with_growth=False) for one in (lake, fresh))
+    assert ticked == once
     assert verify(load_config(lake.config, lake.warehouse)) == []
 
 

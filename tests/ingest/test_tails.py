@@ -39,12 +39,12 @@ def short_logs_have_cursors(monkeypatch):
     monkeypatch.setattr(cursors, "SMALLEST_FILE_BYTES", 0)
 
 
-def assert_same(warehouse, other):
+def assert_same(warehouse, other, with_growth=True):
     with plain_duckdb() as db:
         for table in TABLES.keys() - {"ingests"}:
             if any(warehouse.glob(f"{table}/*/*")) or any(other.glob(f"{table}/*/*")):
                 one, two = (
-                    db.read_parquet(f"{at}/{table}/*/*").project(comparable(table))
+                    db.read_parquet(f"{at}/{table}/*/*").project(comparable(table, with_growth))
                     for at in (warehouse, other)
                 )
                 assert not one.except_(two).union(two.except_(one)).limit(4).fetchall(), table
@@ -141,7 +141,7 @@ def test_ticks_end_where_one_ingest_does(lake):
         tails += sum(count < cuts[path][tick] for path, count in counts.items())
     assert tails > len(logs)
     lake.ingest(warehouse=lake.warehouse.with_name("once"))
-    assert_same(lake.warehouse, lake.warehouse.with_name("once"))
+    assert_same(lake.warehouse, lake.warehouse.with_name("once"), with_growth=False)
 
 
 def test_ten_more_rows_cost_a_small_part_of_each_format(lake):
