@@ -9,9 +9,9 @@ UV = $(@D)/bin/uv pip install --quiet --system-certs --python $(@D)
 install = @echo "Installing into $(@D)"; { $(PIP) uv && $(UV) $(1); } || $(PIP) $(1)
 DEMO := --warehouse build/demo
 BENCH := .[bench,dask]
-VENVS := bench floors lock
+VENVS := bench floors lock superset
 
-.PHONY: help demo test soak simulate floors lint docs bench lock
+.PHONY: help demo test soak simulate floors lint docs bench superset lock
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1	/p' Makefile
@@ -56,6 +56,10 @@ docs: .venv/.dev ## Regenerate the reference pages
 bench: build/bench-venv/.bench ## Run the benchmarks; ARGS go to them
 	build/bench-venv/bin/python -m benchmarks $(ARGS)
 
+# An environment of its own, because Superset pins old versions of pyarrow and others.
+superset: .venv/.dev build/superset-venv/.superset ## Test the dashboard in a real Superset; ARGS go to pytest
+	RUNLAKE_TEST_SUPERSET=build/superset-venv/bin $(BIN)/python -m pytest tests/dashboard/check_superset.py $(ARGS)
+
 lock: build/lock-venv/pyvenv.cfg ## Pin what pyproject.toml needs; ARGS=--upgrade renews all pins
 	build/lock-venv/bin/python -m pip install --quiet uv
 	build/lock-venv/bin/uv pip compile pyproject.toml --all-extras --universal \
@@ -74,6 +78,10 @@ lock: build/lock-venv/pyvenv.cfg ## Pin what pyproject.toml needs; ARGS=--upgrad
 
 build/bench-venv/.bench: pyproject.toml $(PINS) | build/bench-venv/pyvenv.cfg
 	$(call install,--constraint $(PINS) --editable "$(BENCH)")
+	@touch $@
+
+build/superset-venv/.superset: tests/dashboard/superset-requirements.txt | build/superset-venv/pyvenv.cfg
+	$(call install,--requirement $<)
 	@touch $@
 
 build/floors-venv/.floors: pyproject.toml | build/floors-venv/pyvenv.cfg

@@ -15,7 +15,7 @@ COMMANDS_BY_TASK = {
     "Load logs": ("ingest", "init", "serve"),
     "Look at runs": ("runs", "show", "plot", "ui", "sql"),
     "Decide": ("findings", "compare", "checkpoints", "completions"),
-    "Share with the team": ("tag", "note", "alerts", "report", "export"),
+    "Share with the team": ("tag", "note", "alerts", "report", "export", "dashboard"),
     "Look after the warehouse": ("verify", "repair", "forget"),
 }
 COMMANDS = tuple(name for names in COMMANDS_BY_TASK.values() for name in names)

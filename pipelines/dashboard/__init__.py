@@ -1,0 +1,1 @@
+"""The Superset dashboard: its definition, and the files that Superset imports."""
