@@ -38,11 +38,17 @@ class SourceConfig(_Section, frozen=True):
 
 
 class ExportConfig(_Section, frozen=True):
-    location: Annotated[str, Meta(description="The folder or URL that holds the dated exports.")]
-    format: Annotated[Literal["parquet", "csv"], Meta(description="The files' format.")] = "parquet"
-    keep: Annotated[int, Meta(ge=1, description="How many exports to keep.")] = 3
+    location: Annotated[
+        str, Meta(description="The folder or URL for `current/` and the dated exports.")
+    ]
+    format: Annotated[Literal["parquet", "csv"], Meta(description="The dated exports' format.")] = (
+        "parquet"
+    )
+    keep: Annotated[int, Meta(ge=0, description="How many dated exports to keep; 0 for none.")] = 3
     schedule: Annotated[str, Meta(description="When to export, as a cron line.")] = "0 * * * *"
     storage_options: StorageOptions = {}
+    tables: Annotated[list[str], Meta(description="Only these tables. By default all.")] = []
+    sources: Annotated[list[str], Meta(description="Only these sources. By default all.")] = []
 
 
 class AlertConfig(_Section, frozen=True):

@@ -5,21 +5,27 @@ there. Both list the tables, so that no other file is ever taken for the export'
 """
 
 import os
-from collections.abc import Iterator
+import shutil
+import time
+import uuid
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, BinaryIO, Literal, TypeVar
 
 import msgspec
 
 from runlake.pipelines.errors import RunlakeError, UsageError
-from runlake.pipelines.export.tables import FileFormat
+from runlake.pipelines.export.exporter import FileFormat
+from runlake.pipelines.export.tables import Description
 from runlake.pipelines.locations import Location
 from runlake.pipelines.sources.listing import EXPORT_MARKERS
 
 WHOLE, UNFINISHED = EXPORT_MARKERS
+# A younger unfinished export may still be running.
+ABANDONED_AFTER = timedelta(days=1)
 
 T = TypeVar("T")
 
@@ -28,12 +34,15 @@ class ExportError(RunlakeError):
     """An export cannot be written or pruned."""
 
 
-class Contents(msgspec.Struct):
+class Contents(msgspec.Struct, omit_defaults=True):
     written_by: Literal["runlake"]
     exported_at: datetime
     format: FileFormat
     # Each table's rows; None until it is written.
     rows: dict[Annotated[str, msgspec.Meta(pattern=r"^[\w-]+$")], int | None]
+    tables: dict[str, Description] = {}
+    # It is `current/`, where a table has several files.
+    is_in_parts: bool = False
 
 
 class Folder:
@@ -55,6 +64,13 @@ class Folder:
         # An S3 console makes an "empty folder" by storing an object under the folder's own name.
         return sorted(path.rpartition("/")[2] for path in paths if path != self.location.path)
 
+    def names_without_drafts(self) -> list[str]:
+        return [name for name in self.names() if not _is_draft(name)]
+
+    def open(self, name: str) -> BinaryIO:
+        file: BinaryIO = self._fs.open(self._path(name), "rb")
+        return file
+
     def read(self, name: str, kind: type[T]) -> T | None:
         """None if the file is absent, or is not one of this kind."""
         try:
@@ -67,12 +83,16 @@ class Folder:
         if not self.location.is_local:
             self._fs.pipe_file(self._path(name), _encode(record))
             return
-        draft = Path(self._path(f".{name}.{os.getpid()}"))
-        try:
+        with self._drafting(name) as draft:
             draft.write_bytes(_encode(record))
-            self._publish(draft, name)
-        finally:
-            draft.unlink(missing_ok=True)
+
+    def put(self, name: str, file: Path) -> None:
+        """Replaces a file in one step by a local one, which may lie on another disk."""
+        if not self.location.is_local:
+            self._publish(file, name)
+            return
+        with self._drafting(name) as draft:
+            shutil.copyfile(file, draft)
 
     def require_empty(self) -> None:
         url, names = self.location.url, self.names()
@@ -88,7 +108,7 @@ class Folder:
             )
         if names:
             raise UsageError(f"{url} is not empty (it holds {names[0]!r}): give a new folder")
-        if self._fs.isfile(self.location.path):
+        if self.is_file():
             raise UsageError(f"{url} is a file: give a new folder")
 
     @contextmanager
@@ -116,7 +136,7 @@ class Folder:
                 files = {table: drafts / _draft(table) for table in contents.rows}
                 yield files
                 for table, file in files.items():
-                    self._publish(file, _file(table, contents.format))
+                    self._publish(file, f"{table}/{_file_name(table, contents.format)}")
             self.replace(WHOLE, contents)
         except BaseException:
             with suppress(Exception):
@@ -128,16 +148,32 @@ class Folder:
         """Deletes the export's own files, and the folders that this leaves empty."""
         if WHOLE in self.names():
             self.replace(UNFINISHED, contents)
-            self._delete(WHOLE)
+            self.delete(WHOLE)
         for table in contents.rows:
-            # What lies behind a link is somebody's own copy.
-            if self.child(table).is_link():
-                continue
-            self._delete(_file(table, contents.format))
-            if self.location.is_local:
-                self._delete(_draft(table))
-                self.child(table).remove_if_empty()
-        self._delete(UNFINISHED)
+            self.remove_table(table, [_file_name(table, contents.format)])
+        self.delete(UNFINISHED)
+
+    def remove_table(self, table: str, file_names: Iterable[str]) -> None:
+        # What lies behind a link is somebody's own copy.
+        if self.child(table).is_link():
+            return
+        for name in file_names:
+            self.delete(f"{table}/{name}")
+        if self.location.is_local:
+            self.delete(_draft(table))
+            self.child(table).remove_if_empty()
+
+    def delete(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self._fs.rm_file(self._path(name))
+
+    def delete_abandoned_drafts(self) -> None:
+        """Only a folder on a disk has drafts."""
+        for name in filter(_is_draft, self.names() if self.location.is_local else []):
+            with suppress(FileNotFoundError):
+                age = time.time() - os.path.getmtime(self._path(name))
+                if age > ABANDONED_AFTER.total_seconds():
+                    self.delete(name)
 
     def remove_if_empty(self) -> None:
         if self.location.is_local:
@@ -146,6 +182,19 @@ class Folder:
 
     def is_link(self) -> bool:
         return self.location.is_local and os.path.islink(self.location.path)
+
+    def is_file(self) -> bool:
+        return bool(self._fs.isfile(self.location.path))
+
+    @contextmanager
+    def _drafting(self, name: str) -> Iterator[Path]:
+        os.makedirs(self.location.path, exist_ok=True)
+        draft = Path(self._path(_draft(uuid.uuid4().hex)))
+        try:
+            yield draft
+            self._publish(draft, name)
+        finally:
+            draft.unlink(missing_ok=True)
 
     def _publish(self, file: Path, name: str) -> None:
         if self.location.is_local:
@@ -157,21 +206,21 @@ class Folder:
             # Unlike a file opened for writing, this leaves no short object after a failure.
             self._fs.put_file(str(file), self._path(name))
 
-    def _delete(self, name: str) -> None:
-        with suppress(FileNotFoundError):
-            self._fs.rm_file(self._path(name))
-
     def _path(self, name: str) -> str:
         return f"{self.location.path}/{name}"
 
 
-def _file(table: str, file_format: FileFormat) -> str:
+def _file_name(table: str, file_format: FileFormat) -> str:
     # Athena takes a folder for a table, and desktop tools name a table after its file.
-    return f"{table}/{table}.{file_format}"
+    return f"{table}.{file_format}"
 
 
-def _draft(table: str) -> str:
-    return f".{table}.draft"
+def _draft(name: str) -> str:
+    return f".{name}.draft"
+
+
+def _is_draft(name: str) -> bool:
+    return name.startswith(".") and name.endswith(".draft")
 
 
 def _encode(record: msgspec.Struct) -> bytes:

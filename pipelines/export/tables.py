@@ -1,68 +1,64 @@
-"""What an export holds, and how its columns are brought to types that BI tools accept."""
+"""The tables that an export can hold, with their keys and descriptions."""
 
-from pathlib import Path
-from typing import Literal
+from collections.abc import Collection, Mapping, Sequence
 
-from runlake.pipelines.query.connection import Connection
-from runlake.pipelines.query.spreadsheet import as_text
-from runlake.schemas.tables import TABLES
-from runlake.sql.generated import identifier, literal
+import msgspec
 
-FileFormat = Literal["parquet", "csv"]
+from runlake.pipelines.errors import UsageError, suggestion
+from runlake.pipelines.export.csv_cells import CONTINUED
+from runlake.schemas.tables import SOURCE, TABLES
+from runlake.sql.definitions import definition
+from runlake.sql.step_columns import step_column_descriptions
 
-EXPORTED = (*TABLES, "run_summary", "steps", "reward_functions", "findings", "catalogue")
-
-_COPY_OPTIONS = {
-    # Snappy and the first version's encodings are what every Parquet reader has.
-    "parquet": "format parquet, compression snappy, parquet_version v1",
-    "csv": "format csv, header, compression none",
+# `run_summary` reads `findings`, so it comes after it.
+_VIEW_KEYS = {
+    "findings": ("run_id", "kind", "metric"),
+    "run_summary": ("run_id",),
+    "steps": ("run_id", "step_axis", "step"),
+    "reward_functions": ("run_id", "function"),
+    "catalogue": ("metric",),
 }
-_KEPT = ("boolean", "integer", "bigint", "date")
-_WHOLE = ("tinyint", "smallint", "hugeint", "utinyint", "usmallint", "uinteger", "ubigint")
-_FRACTIONAL = ("double", "float", "decimal")
-_NESTED = ("list", "array", "struct", "map")
+EXPORTED = (*TABLES, *_VIEW_KEYS)
+
+_FLAGS = {
+    "has_non_finite": "One of this row's own numbers was NaN or infinite, and is null here.",
+    "non_finite": "Which numbers those were, and what they were: `value=NaN`.",
+}
 
 
-def write_table(db: Connection, table: str, file: Path, file_format: FileFormat) -> int:
-    """Streams a view to a local file, and returns the number of rows."""
-    view = db.sql(f"from {identifier(table)}")
-    kinds = {name: type_.id for name, type_ in zip(view.columns, view.types, strict=True)}
-    columns = [
-        f"{_plain(name, kind, file_format)} as {identifier(name)}" for name, kind in kinds.items()
-    ]
-    fractional = [name for name, kind in kinds.items() if kind in _FRACTIONAL]
-    # A view with this flag has made such values null itself.
-    if fractional and "has_non_finite" not in kinds:
-        columns += _non_finite_flags(fractional)
-    query = f"select {', '.join(columns)} from {identifier(table)} as stored"
-    options = f"{_COPY_OPTIONS[file_format]}, use_tmp_file false"
-    [(rows,)] = db.execute(f"copy ({query}) to ? ({options})", [str(file)]).fetchall()
-    return int(rows)
+class Description(msgspec.Struct):
+    # What one row is. None for a team's own view, which also has no key.
+    description: str | None
+    key: tuple[str, ...]
+    key_is_unique: bool
+    columns: dict[str, str | None]
 
 
-def _plain(name: str, kind: str, file_format: FileFormat) -> str:
-    column = f"stored.{identifier(name)}"
-    if kind in _KEPT:
-        return column
-    if kind in _WHOLE:
-        return f"{column}::bigint"
-    if kind in _FRACTIONAL:
-        return f"case when isfinite({column}) then {column}::double end"
-    if kind == "timestamp with time zone":
-        return f"make_timestamp(epoch_us({column}))"
-    text = f"to_json({column})::varchar" if kind in _NESTED else f"{column}::varchar"
-    return as_text(text) if file_format == "csv" else text
+def chosen_tables(names: Collection[str], own_views: Sequence[str]) -> list[str]:
+    """All of them if no name is given."""
+    known = [*EXPORTED, *own_views]
+    for name in names:
+        if name not in known:
+            way_out = suggestion(name, known) or f" The tables are {', '.join(sorted(known))}."
+            raise UsageError(f"there is no table {name!r} to export.{way_out}")
+    return [name for name in known if name in names or not names]
 
 
-def _non_finite_flags(names: list[str]) -> list[str]:
-    """Whether a row lost a value to null, and what that was: `value=NaN, epoch=Infinity`."""
-    is_any = " or ".join(f"not isfinite(stored.{identifier(name)})" for name in names)
-    each = ", ".join(
-        f"""{literal(f"{name}=")} || case stored.{identifier(name)}::double
-            when 'nan' then 'NaN' when 'inf' then 'Infinity' when '-inf' then '-Infinity' end"""
-        for name in names
-    )
-    return [
-        f"coalesce({is_any}, false) as has_non_finite",
-        f"case when {is_any} then concat_ws(', ', {each}) end as non_finite",
-    ]
+def describe(name: str, columns: Collection[str], step_columns: Mapping[str, str]) -> Description:
+    more = "More of a text that is too long for a spreadsheet's cell."
+    known = _FLAGS | {column: more for column in columns if CONTINUED in column}
+    grain, key, is_unique = None, _VIEW_KEYS.get(name, ()), name in _VIEW_KEYS
+    if table := TABLES.get(name):
+        grain, key, is_unique = table.grain, table.key, table.key_is_unique
+        if table.rows_from in ("files", "ingests"):
+            # The other keys hold an id that names the source.
+            key = (*key, SOURCE.name)
+        known |= {one.name: one.description for one in table.view_columns}
+    elif name in _VIEW_KEYS:
+        grain = definition(name).grain
+        known |= definition(name).columns
+    if name == "steps":
+        known |= step_column_descriptions(step_columns)
+    if name == "run_metrics":
+        known["has_non_finite"] += " For a NaN in the curve, see `curve_has_non_finite`."
+    return Description(grain, key, is_unique, {column: known.get(column) for column in columns})

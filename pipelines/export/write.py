@@ -1,15 +1,13 @@
-"""Write one export, from one committed state of each source."""
+"""Write an export that never changes, with one file for each table."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from tempfile import TemporaryDirectory
 
 from runlake.pipelines.config import Config
 from runlake.pipelines.errors import UsageError
+from runlake.pipelines.export.exporter import Exporter, FileFormat, Progress, open_exporter
 from runlake.pipelines.export.folder import Contents, ExportError, Folder
-from runlake.pipelines.export.tables import EXPORTED, FileFormat, write_table
 from runlake.pipelines.locations import Location
-from runlake.pipelines.query import session
 from runlake.pipelines.store import layout
 from runlake.schemas.tables import TABLES
 
@@ -19,28 +17,40 @@ class ExportResult:
     # The export's own folder, as a path or URL.
     location: str
     rows: dict[str, int]
+    # What else was done, or was left undone, a sentence each.
+    remarks: tuple[str, ...] = ()
 
 
-def export(config: Config, target: Location, file_format: FileFormat) -> ExportResult:
+def export(
+    config: Config,
+    target: Location,
+    file_format: FileFormat,
+    tables: Collection[str] = (),
+    sources: Collection[str] = (),
+    progress: Progress = lambda *_: None,
+) -> ExportResult:
     """`target` must be new or empty."""
-    inside = target.below(config.warehouse_location)
-    if inside is not None and inside.partition("/")[0] in ("", layout.PRIVATE, *TABLES):
-        raise UsageError(f"{target.url} is among the warehouse's own files: export to elsewhere")
+    require_outside_warehouse(config, target)
     with target.failing_as(ExportError, "export to"):
         folder = Folder(target)
         folder.require_empty()
-        began_at = datetime.now(UTC)
-        with (
-            TemporaryDirectory(prefix="runlake-") as spill,
-            session.frozen_with_own_sql(config) as (db, own),
-        ):
-            # By default DuckDB spills into the working directory.
-            db.execute("set temp_directory = ?", [spill])
-            tables = [*EXPORTED, *own.run_views(db)]
-            contents = Contents("runlake", began_at, file_format, dict.fromkeys(tables))
-            with folder.filling(contents) as files:
-                rows = {
-                    table: write_table(db, table, files[table], file_format) for table in tables
-                }
-                contents.rows.update(rows)
-    return ExportResult(target.url, rows)
+        with open_exporter(config, tables, sources, progress) as exporter:
+            return fill(folder, exporter, file_format)
+
+
+def require_outside_warehouse(config: Config, target: Location) -> None:
+    inside = target.below(config.warehouse_location)
+    if inside is not None and inside.partition("/")[0] in ("", layout.PRIVATE, *TABLES):
+        raise UsageError(f"{target.url} is among the warehouse's own files: export to elsewhere")
+
+
+def fill(folder: Folder, exporter: Exporter, file_format: FileFormat) -> ExportResult:
+    contents = Contents("runlake", exporter.began_at, file_format, dict.fromkeys(exporter.tables))
+    rows = {}
+    with folder.filling(contents) as files:
+        for done, (table, file) in enumerate(files.items()):
+            exporter.progress(f"Writing {table}", done, len(files))
+            written = exporter.write(table, file, file_format)
+            contents.tables[table] = exporter.description(table, written.columns)
+            contents.rows[table] = rows[table] = written.rows
+    return ExportResult(folder.location.url, rows)

@@ -84,5 +84,5 @@ class IngestError(SourceError):
 
 
 class Progress(Protocol):
-    def __call__(self, source: str, done: int, total: int) -> None:
+    def __call__(self, source: str, done: int, total: int, /) -> None:
         """Counts the runs and loose files that are to be read."""

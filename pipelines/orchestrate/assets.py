@@ -79,7 +79,7 @@ def warehouse_assets(settings: Config) -> dg.AssetsDefinition:
     deps=[keys.VIEWS],
     group_name=keys.GROUP,
     output_required=False,
-    description="A dated copy that stands still, for BI. Needs `[export]` in runlake.toml.",
+    description="Files for BI: `current/` and a dated copy. Needs `[export]` in runlake.toml.",
 )
 def export(
     context: dg.AssetExecutionContext, runlake: RunlakeResource
@@ -92,9 +92,11 @@ def export(
                 raise UsageError(f"nowhere to export to: {advice}")
             context.log.info(f"Nothing is exported. For a copy for BI, {advice}.")
             return
-        from runlake.pipelines.export.dated import export_dated
+        from runlake.pipelines.export.scheduled import export_as_set_up
 
-        result = export_dated(settings)
+        result = export_as_set_up(settings, lambda work, *_: context.log.debug(work))
+    for remark in result.remarks:
+        context.log.info(remark)
     rows = [dg.TableRecord({"table": name, "rows": count}) for name, count in result.rows.items()]
     yield dg.MaterializeResult(
         metadata={

@@ -60,7 +60,7 @@ def schedules(settings: Config) -> list[dg.ScheduleDefinition]:
     ]
     if settings.export:
         export = dg.AssetSelection.assets(keys.EXPORT)
-        description = "Writes a dated copy for BI, and prunes the old ones."
+        description = "Updates the files for BI in current/, and adds a dated copy."
         made.append(_schedule("runlake_export", description, export, settings.export.schedule))
     return made
 

@@ -90,30 +90,37 @@ def _stamp(root: str, registry: Registry) -> bytes:
     return digest.hexdigest().encode()
 
 
-def _build(location: Location, registry: Registry) -> Checksum:
-    import duckdb
-
+def write_views(file: Path, location: Location, registry: Registry) -> None:
+    """Makes a DuckDB file whose views read the warehouse where it lies. It holds no credential."""
     from runlake.pipelines.query.connection import bare_connection
     from runlake.pipelines.query.own_sql import OwnSql
     from runlake.sql import loader
+
+    with bare_connection(str(file)) as connection:
+        if not location.is_local:
+            connection.register_filesystem(location.filesystem())
+        connection.begin()
+        loader.install(
+            connection,
+            location.url,
+            registry.thresholds or {},
+            marker=layout.REGISTRY,
+            step_columns=registry.step_columns,
+        )
+        connection.commit()
+        own = OwnSql(registry.own_sql, None, location)
+        own.install(connection, "bind", left_out=registry.broken_sql)
+
+
+def _build(location: Location, registry: Registry) -> Checksum:
+    import duckdb
 
     root = Path(location.path)
     # The name must match, or the views would look for each other in a catalog of another name.
     draft = root / _DRAFTS / uuid.uuid4().hex / layout.CATALOG
     draft.parent.mkdir(parents=True)
     try:
-        with bare_connection(str(draft)) as connection:
-            connection.begin()
-            loader.install(
-                connection,
-                str(root),
-                registry.thresholds or {},
-                marker=layout.REGISTRY,
-                step_columns=registry.step_columns,
-            )
-            connection.commit()
-            own = OwnSql(registry.own_sql, None, location)
-            own.install(connection, "bind", left_out=registry.broken_sql)
+        write_views(draft, location, registry)
         # A client that wrote to the old file may have left a log, which would not fit the new one.
         (root / f"{layout.CATALOG}.wal").unlink(missing_ok=True)
         checksum = Checksum.of_file(draft)

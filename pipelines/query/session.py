@@ -29,6 +29,12 @@ class _ViewSettings(NamedTuple):
     step_columns: dict[str, str]
 
 
+class State(NamedTuple):
+    db: Connection
+    own: OwnSql
+    step_columns: dict[str, str]
+
+
 def connect(config: Config) -> Connection:
     """A connection with every view, over the live files: a query may overlap an ingest and fail."""
     refresh_catalog(config)
@@ -79,19 +85,20 @@ def read(
 @contextmanager
 def frozen(config: Config, query: str | None = None) -> Iterator[Connection]:
     """A connection over a local snapshot, for long work that must see one state and run once."""
-    with frozen_with_own_sql(config, query) as (db, _):
-        yield db
+    with frozen_state(config, query) as state:
+        yield state.db
 
 
 @contextmanager
-def frozen_with_own_sql(
-    config: Config, query: str | None = None
-) -> Iterator[tuple[Connection, OwnSql]]:
+def frozen_state(
+    config: Config, query: str | None, sources: Collection[str] = ()
+) -> Iterator[State]:
+    """With `sources`, every view is as if the warehouse held no others."""
     refresh_catalog(config)
-    with _over_snapshot(config, query) as (db, own):
-        own.install(db, "keep")
-        yield db, own
-        own.warn()
+    with _over_snapshot(config, query, sources=sources) as state:
+        state.own.install(state.db, "keep")
+        yield state
+        state.own.warn()
 
 
 def own_rules(config: Config) -> dict[str, str | None]:
@@ -140,24 +147,24 @@ def _read(
         else:
             if _versions(warehouse) == before:
                 return result
-    with _over_snapshot(config, query, is_confined) as (db, own):
-        return work(db, own)
+    with _over_snapshot(config, query, is_confined) as state:
+        return work(state.db, state.own)
 
 
 @contextmanager
 def _over_snapshot(
-    config: Config, query: str | None, is_confined: bool = False
-) -> Iterator[tuple[Connection, OwnSql]]:
+    config: Config, query: str | None, is_confined: bool = False, sources: Collection[str] = ()
+) -> Iterator[State]:
     from runlake.pipelines.store.snapshot import snapshot
 
     warehouse, settings, texts = _open_warehouse(config)
     own = OwnSql(texts, query, warehouse.location)
     with (
-        snapshot(warehouse, loader.tables_needed(own.query)) as folder,
+        snapshot(warehouse, loader.tables_needed(own.query), sources) as folder,
         _explaining(warehouse.location),
         _connect(Location.of(folder), settings, own.query, is_confined) as db,
     ):
-        yield db, own
+        yield State(db, own, settings.step_columns)
 
 
 def _open_warehouse(config: Config) -> tuple[Warehouse, _ViewSettings, dict[str, str | None]]:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from runlake.pipelines.errors import DamagedFileError, WarehouseError
+from runlake.pipelines.errors import DamagedFileError, UsageError, WarehouseError
 from runlake.pipelines.store.commit import places_of
 from runlake.pipelines.store.manifest import read_manifest
 from runlake.pipelines.store.storage import Storage
@@ -17,12 +17,22 @@ _MOST_ROUNDS = 100
 
 
 @contextmanager
-def snapshot(warehouse: Warehouse, tables: Collection[str]) -> Iterator[Path]:
-    """A folder laid out like the warehouse. It needs no write access and blocks no writer."""
+def snapshot(
+    warehouse: Warehouse, tables: Collection[str], sources: Collection[str]
+) -> Iterator[Path]:
+    """A folder laid out like the warehouse, with these sources or, if none is named, with all.
+
+    It needs no write access and blocks no writer.
+    """
     with TemporaryDirectory(prefix="runlake-") as folder:
         with warehouse.failing_to("read"):
-            for source, manifest in warehouse.manifests().items():
-                _copy_source(warehouse.storage, source, manifest, tables, Path(folder))
+            manifests = warehouse.manifests()
+            for name in sources:
+                if name not in manifests:
+                    stored = ", ".join(sorted(manifests)) or "none"
+                    raise UsageError(f"the warehouse has no source {name!r}. It has {stored}.")
+            for name in dict.fromkeys(sources or manifests):
+                _copy_source(warehouse.storage, name, manifests[name], tables, Path(folder))
         yield Path(folder)
 
 

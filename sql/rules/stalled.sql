@@ -1,7 +1,7 @@
 -- One row per unfinished run that an ingest saw grow, and that is silent far beyond its own pace.
 with silent as (
     select
-        run_id, global_step, pause_seconds,
+        run_id, global_step, pause_seconds, grew_at,
         (epoch_ms(now()) - epoch_ms(grew_at)) / 1e3 as seconds,
         -- Other logs look the same when their training has simply ended.
         max_steps is not null or len(list_filter(
@@ -24,8 +24,9 @@ select
     global_step as first_step,
     global_step as last_step,
     format(
-        'No step has arrived for {}, where the longest pause had been {:.0f} min. {}',
-        if(seconds < 7200, format('{:.0f} min', seconds / 60), format('{:.0f} h', seconds / 3600)),
+        -- A length of time would soon be wrong in an export, and differ in the next one.
+        'No step has arrived since {} UTC, where the longest pause had been {:.0f} min. {}',
+        strftime(make_timestamp(epoch_us(grew_at)), '%Y-%m-%d %H:%M'),
         ceil(pause_seconds / 60),
         if(
             would_show_end,

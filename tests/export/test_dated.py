@@ -7,8 +7,8 @@ import pytest
 
 import runlake
 from runlake.pipelines.config import Config, ExportConfig
-from runlake.pipelines.export import write
-from runlake.pipelines.export.dated import export_dated
+from runlake.pipelines.export.exporter import Exporter
+from runlake.pipelines.export.scheduled import export_as_set_up
 from tests.export.files import files_in, put
 from tests.support import call_command
 
@@ -18,12 +18,14 @@ LONG_AGO = "2020-01-01T00-00-00.000000Z"
 
 
 def add_export(warehouse, place, keep=1):
-    config = Config(warehouse=str(warehouse), export=ExportConfig(location=str(place), keep=keep))
-    return export_dated(config).location.rpartition("/")[2]
+    settings = ExportConfig(location=str(place), keep=keep, tables=["metrics", "runs"])
+    return export_as_set_up(Config(warehouse=str(warehouse), export=settings)).location.rpartition(
+        "/"
+    )[2]
 
 
 def folders(place):
-    return sorted({name.partition("/")[0] for name in files_in(place) if "/" in name})
+    return sorted({name.partition("/")[0] for name in files_in(place) if "/" in name} - {"current"})
 
 
 def marker(when):
@@ -53,7 +55,8 @@ def test_pruning_spares_all_that_is_not_ours(warehouse, place):
         put(f"{place}/{name}", content)
     second = add_export(warehouse, place)
     left = files_in(place)
-    assert {name: left[name] for name in left if not name.startswith((second, "latest"))} == theirs
+    ours = (second, "latest", "current/")
+    assert {name: left[name] for name in left if not name.startswith(ours)} == theirs
 
 
 def test_pruning_follows_no_link(warehouse, tmp_path):
@@ -63,7 +66,7 @@ def test_pruning_follows_no_link(warehouse, tmp_path):
     before = files_in(kept)
     newest = add_export(warehouse, tmp_path / "bi")
     assert files_in(kept) == before
-    assert sorted(os.listdir(tmp_path / "bi")) == [LONG_AGO, newest, "latest.json"]
+    assert sorted(os.listdir(tmp_path / "bi")) == [LONG_AGO, newest, "current", "latest.json"]
 
 
 def test_an_unfinished_export_is_pruned_only_once_it_is_old(warehouse, place):
@@ -83,10 +86,18 @@ def test_a_failed_export_changes_nothing(warehouse, place, monkeypatch):
     def fail(*arguments):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(write, "write_table", fail)
+    monkeypatch.setattr(Exporter, "write", fail)
     with pytest.raises(runlake.RunlakeError, match="No space left"):
         add_export(warehouse, place)
     assert files_in(place) == before
+
+
+def test_dated_folders_can_be_turned_off(warehouse, place):
+    first = add_export(warehouse, place)
+    put(f"{place}/{first}/chart.pbix", b"mine")
+    assert add_export(warehouse, place, keep=0) == "current"
+    others = [name for name in files_in(place) if not name.startswith("current/")]
+    assert others == [f"{first}/chart.pbix"]
 
 
 def test_someone_elses_pointer_is_not_overwritten(warehouse, place):

@@ -1,19 +1,19 @@
 import dataclasses
 import json
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from collections.abc import Callable
+from contextlib import nullcontext, redirect_stdout
 
 import click
 
 from runlake.cli import options
+from runlake.cli.progress import progress_bar
 from runlake.pipelines.config import load_config
 from runlake.pipelines.ingest.run import ingest
 from runlake.pipelines.ingest.summary import (
     IngestSummary,
     PlannedFile,
     PlannedSource,
-    Progress,
     SourceSummary,
 )
 from runlake.pipelines.ingest.tuning import tune_process, without_unused_libraries
@@ -85,25 +85,6 @@ def command(
             click.echo(printable(line), err=True)
     if summary.errors or (strict and any(source.rejected for source in summary.sources)):
         sys.exit(1)
-
-
-@contextmanager
-def progress_bar() -> Iterator[Progress]:
-    if not sys.stderr.isatty():
-        yield lambda source, done, total: None
-        return
-    from rich import console, progress
-
-    columns = (*progress.Progress.get_default_columns()[:2], progress.MofNCompleteColumn())
-    # Without a thread to redraw it, workers can be forked.
-    bar = progress.Progress(
-        *columns, console=console.Console(stderr=True), auto_refresh=False, transient=True
-    )
-    task = bar.add_task("Listing", total=None)
-    with bar:
-        yield lambda source, done, total: bar.update(
-            task, description=source, completed=done, total=total, refresh=True
-        )
 
 
 def _report(summary: IngestSummary, as_json: bool, strict: bool) -> None:

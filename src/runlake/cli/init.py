@@ -87,12 +87,15 @@ schedule = "*/5 * * * *"
 #severity = "error"
 #timeout_seconds = 10
 
-# A dated copy for BI tools, written by `runlake serve`. The format is "parquet" or "csv".
+# Files for BI tools, written by `runlake serve`: the newest rows in current/, and `keep` dated
+# copies, as "parquet" or "csv". Without `tables` and `sources` they hold all.
 #[export]
 #location = "exports"
 #format = "parquet"
 #schedule = "0 * * * *"
 #keep = 3
+#tables = ["run_summary", "steps", "findings"]
+#sources = []
 #storage_options = {{ profile = "analytics" }}
 """
 

@@ -44,7 +44,7 @@ def command(
     Example:
       runlake ui outputs/
     """
-    from runlake.cli.ingest import progress_bar
+    from runlake.cli.progress import progress_bar
     from runlake.pipelines.ingest.run import ingest
     from runlake.pipelines.ingest.summary import Progress
     from runlake.pipelines.present.printable import printable
