@@ -8,7 +8,7 @@ from functools import partial
 import pyarrow.parquet as pq
 
 import runlake
-from benchmarks import completions, events, live, logs, minio, page, timing
+from benchmarks import completions, events, exports, live, logs, minio, page, timing
 from benchmarks.bench import Bench, Rows
 from benchmarks.timing import Timing, faster, longer, medians
 from runlake.pipelines.locations import Location
@@ -188,6 +188,7 @@ def s3(bench: Bench) -> Rows:
 
 _OF_FINISHED = (cold, tables, checkpoints, ticks, queries, tensorboard, long_run, many_runs, s3)
 _OF_LIVE = (live.tails, live.young_states, live.resumes, live.hour)
+_OTHERS = (completions.completions, page.page, exports.export)
 CASES: dict[str, Callable[[Bench], Rows]] = {
-    case.__name__: case for case in (*_OF_FINISHED, *_OF_LIVE, completions.completions, page.page)
+    case.__name__: case for case in (*_OF_FINISHED, *_OF_LIVE, *_OTHERS)
 }
