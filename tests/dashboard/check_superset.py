@@ -74,7 +74,7 @@ def expected(warehouse, *where, **choices):
 def test_a_zip_imports_twice_and_shows_an_empty_warehouse(visitor, logs, warehouse, tmp_path):
     write_state(logs / "gone", losses([1]))
     runlake.ingest(logs, warehouse=warehouse)
-    run_command("forget", "gone", "--warehouse", warehouse, check=True)
+    run_command("forget", "team/gone", "--warehouse", warehouse, check=True)
     run_command("dashboard", tmp_path / "runlake.zip", "--warehouse", warehouse, check=True)
     for _ in range(2):
         visitor.upload(tmp_path / "runlake.zip")
