@@ -129,7 +129,7 @@ def _apply(
 
 def _stored(folder: Folder, table: str, part: str) -> _Stored:
     """A file that is damaged, or that someone has saved anew, has no fingerprint."""
-    with suppress(pa.ArrowInvalid), folder.open(f"{table}/{_file_name(part)}") as file:
+    with suppress(pa.ArrowInvalid, OSError), folder.open(f"{table}/{_file_name(part)}") as file:
         footer = pq.read_metadata(file)
         fingerprint = (footer.metadata or {}).get(_FINGERPRINT.encode(), b"")
         return _Stored(fingerprint.decode(errors="replace"), footer.num_rows)

@@ -36,7 +36,8 @@ class Description(msgspec.Struct):
 
 def chosen_tables(names: Collection[str], own_views: Sequence[str]) -> list[str]:
     """All of them if no name is given."""
-    known = [*EXPORTED, *own_views]
+    # A view of the team's may wrongly have a built-in name.
+    known = dict.fromkeys([*EXPORTED, *own_views])
     for name in names:
         if name not in known:
             way_out = suggestion(name, known) or f" The tables are {', '.join(sorted(known))}."

@@ -13,6 +13,7 @@ import pytest
 
 import runlake
 from runlake.pipelines.config import Config, ExportConfig
+from runlake.pipelines.errors import BrokenSqlWarning
 from runlake.pipelines.export.folder import Folder
 from runlake.pipelines.export.scheduled import export_as_set_up
 from runlake.pipelines.locations import Location
@@ -135,10 +136,12 @@ def test_no_row_shows_twice_wherever_it_stops_and_the_next_one_mends_it(
 def test_a_part_that_was_damaged_or_deleted_is_written_again(team, place):
     team.export(place)
     folder = Folder(Location.of(f"{place}/current/metrics"))
-    cut, empty, deleted, *_ = folder.names()
+    cut, empty, deleted, garbled, *_ = folder.names()
     put(f"{folder.location.url}/{cut}", files_in(folder.location.url)[cut][:-9])
     put(f"{folder.location.url}/{empty}", b"")
     folder.delete(deleted)
+    whole = files_in(folder.location.url)[garbled]
+    put(f"{folder.location.url}/{garbled}", b"\xff" * (len(whole) - 8) + whole[-8:])
     team.export(place)
     assert points_in(place) == team.points()
 
@@ -169,6 +172,12 @@ def test_a_teams_own_view_is_there_in_parts(team, tmp_path):
     found = pq.read_table(tmp_path / "bi/current/means", columns=["run_id", "mean"]).to_pylist()
     expected = rows(team.warehouse, means["views/means.sql"])
     assert {row["run_id"]: row["mean"] for row in found} == dict(expected)
+
+
+def test_a_view_with_a_built_in_name_does_not_displace_the_table(team, tmp_path):
+    with pytest.warns(BrokenSqlWarning, match="built-in name"):
+        result = team.export(tmp_path / "bi", ["steps"], own_sql={"views/steps.sql": "select 1"})
+    assert result.rows == {"steps": 18}
 
 
 def test_someone_elses_current_is_left_alone(team, place):
