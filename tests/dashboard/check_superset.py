@@ -71,16 +71,16 @@ def expected(warehouse, *where, **choices):
         return expected_rows(db, *where, **choices)
 
 
-def test_a_zip_imports_twice_and_shows_an_empty_warehouse(visitor, logs, warehouse, tmp_path):
-    write_state(logs / "gone", losses([1]))
+def test_a_zip_imports_twice_and_shows_one_bare_run(visitor, logs, warehouse, tmp_path):
+    write_state(logs / "first", losses([1]))
     runlake.ingest(logs, warehouse=warehouse)
-    run_command("forget", "team/gone", "--warehouse", warehouse, check=True)
     run_command("dashboard", tmp_path / "runlake.zip", "--warehouse", warehouse, check=True)
     for _ in range(2):
         visitor.upload(tmp_path / "runlake.zip")
         assert {kind: len(visitor.listed(kind)) for kind in COUNTS} == COUNTS
     visitor.open()
-    assert visitor.rows(PICTURES / "empty") == expected(warehouse)
+    bare = expected(warehouse, sweep="team", setting="(none differs)")
+    assert visitor.rows(PICTURES / "bare") == bare
 
 
 def test_every_chart_equals_sql_and_follows_an_ingest(visitor, install, logs, warehouse):

@@ -5,6 +5,7 @@ import os
 import secrets
 import socket
 import subprocess
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -129,8 +130,9 @@ class Visitor:
         self._settle()
 
     def _settle(self):
-        calm = 0
+        calm, deadline = 0, time.monotonic() + 180
         while calm < 8:
+            assert time.monotonic() < deadline, "the page never stops loading"
             self.page.wait_for_timeout(250)
             is_busy = self.waiting or self.page.locator(".loading:visible").count()
             calm = 0 if is_busy else calm + 1
