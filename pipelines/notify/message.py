@@ -6,10 +6,12 @@ import shlex
 import uuid
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from runlake.pipelines.tabulate.runs import Row
 from runlake.sql.definitions import SEVERITIES
+
+# Of the table `alerts`.
+Row = dict[str, Any]
 
 _MOST_IN_FULL = 5
 _MOST_IN_DIGEST = 15

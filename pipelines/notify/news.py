@@ -12,6 +12,7 @@ from typing import NamedTuple
 from runlake.pipelines.config import AlertConfig, Config
 from runlake.pipelines.ingest.writer import Writer
 from runlake.pipelines.notify import outbox
+from runlake.pipelines.notify.message import Row
 from runlake.pipelines.notify.rule_versions import Rules, digest
 from runlake.pipelines.present import names
 from runlake.pipelines.present.findings import Finding, read_findings
@@ -19,9 +20,6 @@ from runlake.pipelines.query import session
 from runlake.pipelines.query.connection import Connection
 from runlake.pipelines.store import layout
 from runlake.pipelines.store.structs import Registry, SeenFinding, Watch, WatchedRun
-from runlake.pipelines.tabulate.points import microseconds
-from runlake.pipelines.tabulate.runs import Row
-from runlake.schemas.arrow import to_rows
 from runlake.schemas.tables import ALERTS, INGESTS
 from runlake.sql.definitions import SEVERITIES, rule_text
 
@@ -156,8 +154,8 @@ class _Check:
         if not due:
             return
         query = "from alerts where run_id in (select unnest(?::varchar[]))"
-        rows = self._db.sql(query, params=[[one.run_id for one in due]]).to_arrow_table()
-        stored = outbox.by_run(to_rows(rows))
+        rows = self._db.sql(query, params=[[one.run_id for one in due]])
+        stored = outbox.by_run(outbox.rows_of(rows))
         for name, destination in destinations.items():
             grave_enough = SEVERITIES[SEVERITIES.index(destination.severity) :]
             runs = names.matching_runs(self._db, destination.runs) if destination.runs else None
@@ -168,6 +166,8 @@ class _Check:
                         yield alert
 
     def _alert(self, finding: Finding, destination: str) -> Row:
+        from runlake.pipelines.tabulate.points import microseconds
+
         return {
             "run_id": finding.run_id,
             "attempt": self._attempts[finding.run_id],

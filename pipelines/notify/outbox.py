@@ -1,22 +1,33 @@
-"""The table `alerts`: what waits, and what has been sent."""
+"""The table `alerts`: what waits, and what has been sent.
+
+Arrow and the code that writes tables are imported only where they are needed: they would cost an
+idle tick more than all its work.
+"""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from duckdb import DuckDBPyRelation
+
 from runlake.pipelines.config import Config
 from runlake.pipelines.ingest.writer import Writer
-from runlake.pipelines.maintain.user_tables import change_user_rows
+from runlake.pipelines.notify.message import Row
 from runlake.pipelines.query import session
 from runlake.pipelines.query.connection import Connection
-from runlake.pipelines.tabulate.points import microseconds
-from runlake.pipelines.tabulate.runs import Row
-from runlake.schemas.arrow import to_rows
 from runlake.schemas.tables import ALERTS
 from runlake.sql.definitions import SEVERITIES
 
 
 def waiting(db: Connection, destinations: Collection[str]) -> list[Row]:
-    rows = to_rows(db.sql("from alerts where sent_at is null").to_arrow_table())
+    rows = rows_of(db.sql("from alerts where sent_at is null"))
     return [row for row in rows if row["destination"] in destinations]
+
+
+def rows_of(alerts: DuckDBPyRelation) -> list[Row]:
+    if alerts.count("*").fetchall() == [(0,)]:
+        return []
+    from runlake.schemas.arrow import to_rows
+
+    return to_rows(alerts.to_arrow_table())
 
 
 def read_waiting(config: Config) -> list[Row]:
@@ -43,6 +54,8 @@ def queue(writer: Writer, alerts: Sequence[Row], withdrawn: Sequence[Row]) -> No
         return [*kept, *added]
 
     if runs := {*new, *by_run(withdrawn)}:
+        from runlake.pipelines.maintain.user_tables import change_user_rows
+
         change_user_rows(writer, ALERTS, runs, change)
 
 
@@ -50,6 +63,9 @@ def record(
     writer: Writer, tried: Sequence[Row], errors: Mapping[str, str | None], now: float
 ) -> None:
     """`errors` has an entry for each destination. A failure like the last one writes nothing."""
+    from runlake.pipelines.maintain.user_tables import change_user_rows
+    from runlake.pipelines.tabulate.points import microseconds
+
     changed = [
         row
         for row in tried
