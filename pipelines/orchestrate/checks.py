@@ -24,8 +24,7 @@ class Check(NamedTuple):
     find: Callable[[Config], Listing]
     severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.WARN
 
-    def verdict(self, settings: Config) -> dict[str, Any]:
-        found = self.find(settings)
+    def verdict(self, found: Listing) -> dict[str, Any]:
         listed = {self.faults: listings.shown(found)} if found else {}
         counted = f"{self.faults.capitalize()}: {len(found):,}."
         return {
@@ -39,7 +38,7 @@ class Check(NamedTuple):
         @dg.asset_check(asset=self.key.asset_key, name=self.key.name, description=self.description)
         def check(runlake: RunlakeResource) -> dg.AssetCheckResult:
             with runlake.settings() as settings:
-                return dg.AssetCheckResult(**self.verdict(settings))
+                return dg.AssetCheckResult(**self.verdict(self.find(settings)))
 
         return check
 
@@ -65,9 +64,8 @@ def _utc(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(seconds))
 
 
-def _grave_findings(settings: Config) -> Listing:
-    found = listings.findings(settings)
-    return [row for row in found if row["severity"] != "info" and not row["acknowledged"]]
+def _grave(findings: Listing) -> Listing:
+    return [row for row in findings if row["severity"] != "info" and not row["acknowledged"]]
 
 
 def _broken_invariants(settings: Config, deep: bool) -> Listing:
@@ -99,7 +97,7 @@ QUICK_CHECKS = (
         dg.AssetCheckKey(FINDINGS, "no_findings"),
         "Warns of runs with an error or a warning that nobody has acknowledged.",
         "findings",
-        _grave_findings,
+        lambda settings: _grave(listings.findings(settings)),
     ),
     Check(
         dg.AssetCheckKey(TABLE_KEYS["metrics"], "invariants_hold"),
@@ -119,11 +117,15 @@ DEEP_CHECK = Check(
 
 
 def evaluate_again(
-    context: dg.AssetExecutionContext, settings: Config, assets: Collection[dg.AssetKey]
+    context: dg.AssetExecutionContext,
+    settings: Config,
+    assets: Collection[dg.AssetKey],
+    findings: Listing,
 ) -> None:
     """Dagster hides a check's result once its asset is materialized, so each is renewed.
 
-    The deep check is slow, and is renewed only while it fails.
+    The deep check is slow, and is renewed only while it fails. `findings` are those that were just
+    materialized, if any, which spares evaluating every rule again.
     """
     last = context.instance.get_latest_asset_check_evaluation_record(DEEP_CHECK.key)
     is_failing = last is not None and last.status.value == "FAILED"
@@ -131,7 +133,10 @@ def evaluate_again(
     for check in (*QUICK_CHECKS, *[DEEP_CHECK] * is_failing):
         if check.key.asset_key in assets and check.key not in have_own_steps:
             try:
-                verdict = check.verdict(settings)
+                is_of_findings = check.key.asset_key == FINDINGS
+                verdict = check.verdict(
+                    _grave(findings) if is_of_findings else check.find(settings)
+                )
             except RunlakeError as error:
                 cause = {"error": str(error)}
                 verdict = {"passed": False, "severity": check.severity, "metadata": cause}

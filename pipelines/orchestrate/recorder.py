@@ -64,6 +64,7 @@ class Recorder:
         location = self._settings.warehouse_location
         catalog = f"{location.url}/{layout.CATALOG}" if location.is_local else location.url
         yield from self._record(keys.VIEWS, {"dagster/uri": catalog})
+        found: listings.Listing = []
         try:
             found = listings.findings(self._settings)
         except QueryError as error:
@@ -71,7 +72,7 @@ class Recorder:
         else:
             listed = {"findings": listings.shown(found)} if found else {}
             yield from self._record(keys.FINDINGS, {"dagster/row_count": len(found), **listed})
-        checks.evaluate_again(self._context, self._settings, self._recorded)
+        checks.evaluate_again(self._context, self._settings, self._recorded, found)
 
     def _sources(self, summary: IngestSummary, news: News) -> Results:
         declared = keys.source_keys(self._settings.sources)
