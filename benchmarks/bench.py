@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import runlake
-from benchmarks import fleet, logs, timing
+from benchmarks import fleet, logs, stores, timing
 from benchmarks.timing import Timing
 
 # Each is (work, target, measured).
@@ -58,8 +58,10 @@ class Bench:
         return self._made_by_run(f"fleet-{self.runs}-{format}", self.runs, write)
 
     def logs(self, format: str, runs: int, steps: int) -> Path:
-        write = partial(logs.append, format=format, steps=range(1, steps + 1))
-        return self._made_by_run(f"{format}-{runs}-{steps}", runs, write)
+        name, logged = f"{format}-{runs}-{steps}", range(1, steps + 1)
+        if format in stores.FORMATS:
+            return self.made(name, partial(stores.append, runs=runs, format=format, steps=logged))
+        return self._made_by_run(name, runs, partial(logs.append, format=format, steps=logged))
 
     def states(self, runs: int, steps: int) -> Path:
         write = partial(logs.write_state, steps=steps)

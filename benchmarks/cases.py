@@ -187,7 +187,7 @@ def s3(bench: Bench) -> Rows:
 
 
 _OF_FINISHED = (cold, tables, checkpoints, ticks, queries, tensorboard, long_run, many_runs, s3)
-_OF_LIVE = (live.tails, live.young_states, live.resumes, live.hour)
+_OF_LIVE = (live.tails, live.store_tails, live.young_states, live.resumes, live.hour)
 _OTHERS = (completions.completions, page.page, exports.export)
 CASES: dict[str, Callable[[Bench], Rows]] = {
     case.__name__: case for case in (*_OF_FINISHED, *_OF_LIVE, *_OTHERS)

@@ -5,7 +5,7 @@ import statistics
 from functools import partial
 from pathlib import Path
 
-from benchmarks import logs
+from benchmarks import logs, stores
 from benchmarks.bench import Bench, Rows
 from benchmarks.timing import Timing, longer, medians
 
@@ -24,22 +24,32 @@ class _LiveRuns:
 
     def tick(self, new_steps: int = _NEW_STEPS) -> Timing:
         steps = range(self._steps + 1, self._steps + new_steps + 1)
-        for run in range(self._runs):
-            logs.append(self.source, run, self._format, steps)
+        if self._format in stores.FORMATS:
+            stores.append(self.source, self._runs, self._format, steps)
+        else:
+            for run in range(self._runs):
+                logs.append(self.source, run, self._format, steps)
         self._steps += new_steps
         timing = self._bench.tick(self.source)
         self._bench.require_points(self.source, self._runs * self._steps * len(logs.KEYS))
         return timing
 
 
+def _ten_more_steps(bench: Bench, format: str, runs: int, where: str) -> tuple[str, str, str]:
+    long, short = (_LiveRuns(bench, format, runs, steps) for steps in (10_000, 1_000))
+    timings = medians(bench.repeats, long.tick, short.tick)
+    work = f"Ten more steps in {runs} {where}, at 10,000 steps against 1,000"
+    return work, "at most 2 times", f"{longer(*timings)}; cold, {long.cold}"
+
+
 def tails(bench: Bench) -> Rows:
-    runs = bench.scaled(30)
-    for format in logs.FORMATS:
-        long, short = (_LiveRuns(bench, format, runs, steps) for steps in (10_000, 1_000))
-        timings = medians(bench.repeats, long.tick, short.tick)
-        title = logs.FORMATS[format].title
-        work = f"Ten more steps in {runs} {title} logs, at 10,000 steps against 1,000"
-        yield work, "at most 2 times", f"{longer(*timings)}; cold, {long.cold}"
+    for name, format in logs.FORMATS.items():
+        yield _ten_more_steps(bench, name, bench.scaled(30), f"{format.title} logs")
+
+
+def store_tails(bench: Bench) -> Rows:
+    for name, format in stores.FORMATS.items():
+        yield _ten_more_steps(bench, name, bench.scaled(10), f"runs of one {format.title} store")
 
 
 def _states_tick(bench: Bench, runs: int) -> tuple[Timing, Timing]:

@@ -18,6 +18,7 @@ from runlake.pipelines.ingest import outlines
 from runlake.pipelines.ingest.cursors import spans_to_read
 from runlake.pipelines.ingest.edit import Group, PartitionEdit
 from runlake.pipelines.ingest.jobs import Context, LogSetWork
+from runlake.pipelines.ingest.plan import BYTES_PER_POINT
 from runlake.pipelines.ingest.versions import has_changed
 from runlake.pipelines.model.curves import Curve, Floats, Series
 from runlake.pipelines.model.histories import History
@@ -59,6 +60,8 @@ def new_bytes(
             if log.format in FORMATS and FORMATS[log.format].repeats_history:
                 return None
             size += spans[-1][1] - spans[-1][0] if spans else log.file.size
+        if own.shared_logs:
+            size += max(own.weight - points, 0) * BYTES_PER_POINT
     return size if all(index[name].derivation == context.derivation for name in names) else None
 
 

@@ -30,7 +30,7 @@ from runlake.pipelines.store.structs import Cursor, KnownFile, StoredChecksum, S
 
 # A smaller file is read whole in the time that its excerpt would be read twice.
 SMALLEST_FILE_BYTES = 128 * 1024
-_MOST_STRETCHES = 64
+MOST_STRETCHES = 64
 
 Fetch = Callable[[Sequence[Span]], list[bytes]]
 
@@ -39,7 +39,8 @@ class Tail(NamedTuple):
     # As a reading of the whole file would have them. The log's own curves are the excerpt's.
     log: Log
     launches: list[list[Curve]]
-    checksum: StoredChecksum
+    # None for a run of a store.
+    checksum: StoredChecksum | None
     cursor: Cursor | None
     # Of the stored histories that the launches go on from.
     origins: list[Origin]
@@ -58,20 +59,37 @@ def cursor_of_file(
     file: LogFile, format: Format, log: Log, launches: list[History], fetch: Fetch, is_even: bool
 ) -> Cursor | None:
     """For a file that was just read whole. None if its next reading must be whole too."""
-    if file.parts or file.is_compressed or not launches:
-        return None
-    # Rows out of order may yet turn out to be the start of another launch.
-    rows = {id(curve.row): curve.row for curve in launches[-1].curves}
-    if any(row is None or (row[1:] < row[:-1]).any() for row in rows.values()):
+    if file.parts or file.is_compressed or not ends_in_order(launches):
         return None
     points = [history.points for history in launches]
     if format.grows_by == "lines" or file.is_in_memory:
         return _cursor(Excerpt([(0, file.data)]), format, log, points, is_even)
     spans = merged((start, min(end, file.checksum().size)) for start, end in log.landmarks)
-    if not 0 < len(spans) <= _MOST_STRETCHES:
+    if not 0 < len(spans) <= MOST_STRETCHES:
         return None
     stretches = [(start, data) for (start, _), data in zip(spans, fetch(spans), strict=True)]
     return _cursor(Excerpt(stretches), format, log, points, is_even)
+
+
+def ends_in_order(launches: list[History]) -> bool:
+    """Rows out of order may yet turn out to be the start of another launch."""
+    rows = {id(curve.row): curve.row for history in launches[-1:] for curve in history.curves}
+    return bool(rows) and not any(
+        row is None or (row[1:] < row[:-1]).any() for row in rows.values()
+    )
+
+
+def launches_read(
+    path: str, format: Format, before: KnownFile, histories: Sequence[History]
+) -> list[History]:
+    """The stored histories that the cursor goes on from. Empty if it has none, or not all."""
+    own = (path, before.reading, format.version)
+    stored = [
+        one for one in histories if (one.origin.path, one.origin.reading, one.origin.version) == own
+    ]
+    stored.sort(key=lambda history: history.origin.launch)
+    points = [history.points + history.origin.left_out for history in stored]
+    return stored if before.cursor and points == before.cursor.points else []
 
 
 def spans_to_read(found: FoundLog, before: KnownFile | None) -> list[Span]:
@@ -97,12 +115,7 @@ def read_tail(
         return None
     assert before.cursor and before.checksum and before.format
     format = FORMATS[before.format]
-    own = (found.file.path, before.reading, format.version)
-    stored = [
-        one for one in histories if (one.origin.path, one.origin.reading, one.origin.version) == own
-    ]
-    stored.sort(key=lambda history: history.origin.launch)
-    if [history.points + history.origin.left_out for history in stored] != before.cursor.points:
+    if not (stored := launches_read(found.file.path, format, before, histories)):
         return None
     place = _Place(before.cursor, before.checksum, before.reason, before.values_skipped)
     return _read_on(found, format, stored, place, fetch)
@@ -138,7 +151,7 @@ def _read_on(
         if not (piece := _read_piece(found, format, launches[-1], place, end, fetch)):
             return None
         log, gains, place = piece
-        before, launches = launches, [*launches[:-1], _extended(launches[-1], gains)]
+        before, launches = launches, [*launches[:-1], extended(launches[-1], gains)]
         if not _keeps_precision(format, log, before, launches):
             return None
         if is_huge:
@@ -170,16 +183,36 @@ def _read_piece(
         stretches[-1] = start, data[: data.rfind(b"\n") + 1]
     if not (added := stretches[-1][1][cursor.stretches[-1].size :]):
         return None
-    grown = Excerpt(stretches, cursor.lines_left_out)
+    longer = Excerpt(stretches, cursor.lines_left_out)
     old = _read(Excerpt(kept, cursor.lines_left_out), format, path)
-    with_precision = format.precision_of is None
-    if not old or old.ending(with_precision) != cursor.ending:
+    if not old or old.ending(format.precision_of is None) != cursor.ending:
         return None
-    new = _read(grown, format, path, must_sniff=found.format is None)
-    gains = new_points(old, new, with_precision) if new else None
-    if not new or gains is None or (shift := _shift(curves, old.log, new.log, gains)) is None:
+    new = _read(longer, format, path, must_sniff=found.format is None)
+    growth = new and grown(format, curves, old, new, place.problem, place.values_skipped)
+    if not (new and growth):
         return None
-    faults, _ = parted_faults(place.problem, old.faults_of_end.__contains__)
+    log, gains = growth
+    checksum = StoredChecksum(*Checksum(*place.checksum).extended(added))
+    moved_on = _cursor(longer, format, new.log, points_with(cursor, gains), is_even=False)
+    return log, gains, _Place(moved_on, checksum, log.problem, log.values_skipped)
+
+
+def grown(
+    format: Format,
+    curves: list[Curve],
+    old: Reading,
+    new: Reading,
+    problem: str | None,
+    values_skipped: int,
+) -> tuple[Log, list[Curve]] | None:
+    """From two readings of an excerpt: the log as it is now, and what the last launch gains.
+
+    `curves` are that launch's. They, `problem` and `values_skipped` are of the whole as it was.
+    """
+    gains = new_points(old, new, format.precision_of is None)
+    if gains is None or (shift := _shift(curves, old.log, new.log, gains)) is None:
+        return None
+    faults, _ = parted_faults(problem, old.faults_of_end.__contains__)
     if faults and not all(fault.endswith(TORN) for fault in new.faults_of_end):
         # Only a torn line is always told last, and never counted with other faults.
         return None
@@ -187,16 +220,16 @@ def _read_piece(
     log = replace(
         new.log,
         facts=msgspec.structs.replace(new.log.facts, global_step=step and step + shift),
-        values_skipped=place.values_skipped + new.log.values_skipped - old.log.values_skipped,
+        values_skipped=values_skipped + new.log.values_skipped - old.log.values_skipped,
         guesses=new.guesses,
         provisional=[_moved(curve, shift) for curve in new.log.provisional],
         problem="; ".join(faults + new.faults_of_end) or None,
     )
-    checksum = StoredChecksum(*Checksum(*place.checksum).extended(added))
-    points = [*cursor.points[:-1], cursor.points[-1] + sum(len(gain.step) for gain in gains)]
-    moved_on = _cursor(grown, format, new.log, points, is_even=False)
-    reached = _Place(moved_on, checksum, log.problem, log.values_skipped)
-    return log, [_moved(gain, shift) for gain in gains], reached
+    return log, [_moved(gain, shift) for gain in gains]
+
+
+def points_with(cursor: Cursor, gains: list[Curve]) -> list[int]:
+    return [*cursor.points[:-1], cursor.points[-1] + sum(len(gain.step) for gain in gains)]
 
 
 def _spans(cursor: Cursor, end: int) -> list[Span]:
@@ -226,7 +259,7 @@ def _cursor(
     else:
         return None
     kept = excerpt.cut(spans)
-    if not 0 < len(kept) <= _MOST_STRETCHES:
+    if not 0 < len(kept) <= MOST_STRETCHES:
         return None
     dropped = lines - sum(data.count(b"\n") for _, data in kept) if is_text else 0
     ending = reading.ending(format.precision_of is None)
@@ -268,7 +301,7 @@ def _moved(curve: Curve, shift: int) -> Curve:
     return replace(curve, step=curve.step + shift)
 
 
-def _extended(stored: list[Curve], gains: list[Curve]) -> list[Curve]:
+def extended(stored: list[Curve], gains: list[Curve]) -> list[Curve]:
     """In the order of `gains`, which is the log's."""
     earlier = {curve.series: [curve] for curve in stored}
     parts = (earlier.pop(gain.series, []) + [gain] * bool(len(gain.step)) for gain in gains)

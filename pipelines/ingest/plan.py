@@ -12,7 +12,14 @@ from runlake.pipelines.read.registry import FORMATS, attachment_kind
 from runlake.pipelines.sources.listing import Listing
 from runlake.pipelines.sources.log_sets import FoundLog, FoundLogSet, find_log_sets
 from runlake.pipelines.sources.side_consoles import FoundConsole
-from runlake.pipelines.store.structs import Index, KnownFile, LogSet, Manifest, SideConsole
+from runlake.pipelines.store.structs import (
+    Index,
+    KnownFile,
+    LogSet,
+    Manifest,
+    OtherRun,
+    SideConsole,
+)
 
 # A partition takes new runs until it has this many runs or points.
 PARTITION_RUNS = 1000
@@ -53,9 +60,10 @@ class Planner:
             for name, run in known.other_runs.items():
                 part = log.file._replace(fingerprint=run.digest)
                 files = stored[name].files if name in stored else {}
-                if has_changed(part, files) or files[part.path].reading != run.reading:
+                reading = _reading_of_run(run, known, files.get(part.path))
+                if has_changed(part, files) or files[part.path].reading != reading:
                     of_run = work.setdefault(name, LogSetWork(Kind(run.kind)))
-                    of_run.shared_logs.append(FoundLog(part, known.format, log.parts, run.reading))
+                    of_run.shared_logs.append(FoundLog(part, known.format, log.parts, reading))
                     of_run.weight += run.points
         return _share_out(work, manifest, indexes)
 
@@ -166,6 +174,13 @@ def _is_due(log: FoundLog, known_files: Mapping[str, KnownFile]) -> bool:
     # A stand-in that was passed over has nothing to add when the better file is deleted.
     format = known_files[log.file.path].format
     return not (log.format in (None, format) or _is_stand_in(log.format) or attachment_kind(format))
+
+
+def _reading_of_run(run: OtherRun, file: KnownFile, before: KnownFile | None) -> int:
+    """A store's digest of a run does not show that its damage is mended, so any change may."""
+    is_store = file.format in FORMATS and FORMATS[file.format].grows_by == "rows"
+    is_damaged = before is not None and before.status in ("partial", "rejected")
+    return file.reading if is_store and is_damaged else run.reading
 
 
 def _is_stand_in(format: str | None) -> bool:

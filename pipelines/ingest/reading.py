@@ -7,7 +7,7 @@ from functools import partial
 import msgspec
 
 from runlake.pipelines.errors import BadLogError
-from runlake.pipelines.ingest import cursors
+from runlake.pipelines.ingest import cursors, store_cursors
 from runlake.pipelines.ingest.jobs import Context, LogSetWork
 from runlake.pipelines.ingest.log_histories import histories_of
 from runlake.pipelines.ingest.replacing import has_only_grown, replaced_histories
@@ -53,6 +53,8 @@ class _Content:
     has_own_log: bool = False
     # It only repeats the start of a file that was just read, and so was not parsed.
     is_prefix: bool = False
+    # It is a store whose runs were told apart, and not read.
+    is_surveyed: bool = False
     # Of a file that was read in pieces.
     checksum: StoredChecksum | None = None
 
@@ -118,11 +120,12 @@ class LogSetReader:
         known.was_readable, known.gave_points = before.was_readable, before.gave_points
         try:
             if shared and found.format:
-                if self._lacks_points_of(listed):
+                format = listed.format or FORMATS[found.format]
+                if not (content := self._shared_content(found, format, shared, known, before)):
                     return
-                self._read_shared(
-                    found, listed.format or FORMATS[found.format], shared, known, before
-                )
+                known.reading = found.reading
+                is_unchanged = known.reading == before.reading and before.version != format.version
+                self._take(content, listed, known, before, is_unchanged)
             elif not self._read_tail(found, known, before):
                 if self._lacks_points_of(listed):
                     return
@@ -162,23 +165,39 @@ class LogSetReader:
         self.needs_whole_record |= any(one.left_out and one.path == listed.path for one in origins)
         return self.needs_whole_record
 
-    def _read_shared(
+    def _shared_content(
         self,
         found: FoundLog,
         format: Format,
         shared: SharedFiles,
         known: KnownFile,
         before: KnownFile,
-    ) -> None:
-        content = self._content(shared.logs(found, format, self._name), format, found.file, known)
-        known.reading = found.reading
-        is_unchanged = known.reading == before.reading and before.version != format.version
-        self._take(content, found.file, known, before, is_unchanged)
+    ) -> _Content | None:
+        """None if it must be read whole, and the record is an outline."""
+        listed = found.file
+        store = shared.store(found, format) if format.grows_by == "rows" else None
+        run_id = store.id_of(self._name) if store else None
+        if store and run_id is not None and self._may_read_tail(before):
+            stored = cursors.launches_read(listed.path, format, before, self._record.histories)
+            if tail := stored and store_cursors.read_tail(store, run_id, format, before, stored):
+                return self._content_of_tail(tail, format, listed, known)
+        if self._lacks_points_of(listed):
+            return None
+        if not store or run_id is None:
+            logs = [] if store else shared.logs(found, format, self._name)
+            return self._content(logs, format, listed, known)
+        log = format.finished(store.log(run_id, store.rows(run_id)))
+        content = self._content([log], format, listed, known)
+        known.cursor = store_cursors.cursor_of_run(store, run_id, log, content.histories)
+        return content
+
+    def _may_read_tail(self, before: KnownFile) -> bool:
+        # Only a whole history can be compared with one that was forgotten.
+        return bool(before.cursor) and not (self._context.reread or self._forgotten)
 
     def _read_tail(self, found: FoundLog, known: KnownFile, before: KnownFile) -> bool:
         """False if the file must be read whole."""
-        # Only a whole history can be compared with one that was forgotten.
-        if not before.cursor or self._context.reread or self._forgotten:
+        if not self._may_read_tail(before):
             return False
         listed = found.file
         fetch = partial(self._fetcher.spans, listed)
@@ -219,8 +238,13 @@ class LogSetReader:
             return
         checksum = content.checksum if content else None
         is_unchanged = self._compare(file, listed, known, before, checksum)
+        # An edit that an earlier survey missed must keep the points that it overwrote.
+        is_doubted = (
+            bool(self._context.reread and content and content.is_surveyed) and not is_outdated
+        )
+        known.reading = self._context.tick if is_doubted else known.reading
         self._take(content, listed, known, before, is_unchanged)
-        follow_other_runs(known, before)
+        follow_other_runs(known, before, trusts_digests=not is_doubted)
         if content is None:
             if not known.gave_points:
                 known.format = known.format if attachment_kind(known.format) else None
@@ -267,7 +291,10 @@ class LogSetReader:
         if is_prefix and any(is_prefix(file, longer) for longer in self._longer):
             known.was_readable = True
             return _Content(is_prefix=True)
-        if not format.grows_by or file.size < cursors.SMALLEST_FILE_BYTES:
+        if format.grows_by == "rows" and (runs := store_cursors.survey(file, format)):
+            known.other_runs, known.was_readable = runs, True
+            return _Content(is_surveyed=True)
+        if format.grows_by in (None, "rows") or file.size < cursors.SMALLEST_FILE_BYTES:
             return self._content(format.read(file), format, found.file, known)
         fetch = partial(self._fetcher.spans, found.file)
         in_pieces = file.is_huge and format.grows_by == "lines"

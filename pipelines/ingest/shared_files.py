@@ -2,10 +2,12 @@
 
 import hashlib
 from collections.abc import Mapping
+from contextlib import ExitStack
 
 from runlake.pipelines.ingest.jobs import LogSetWork
 from runlake.pipelines.model.logs import Log
 from runlake.pipelines.read.format import Format
+from runlake.pipelines.read.tails.stores import Store
 from runlake.pipelines.sources.fetch import Fetcher
 from runlake.pipelines.sources.log_sets import FoundLog
 from runlake.pipelines.store.structs import KnownFile, OtherRun
@@ -18,6 +20,8 @@ class SharedFiles:
         self._fetcher = fetcher
         self._wanted: dict[str, set[str]] = {}
         self._logs: dict[str, dict[str, list[Log]]] = {}
+        self._stores: dict[str, Store] = {}
+        self._opened = ExitStack()
         for name, log_set in work.items():
             for found in log_set.shared_logs:
                 self._wanted.setdefault(found.file.path, set()).add(name)
@@ -26,13 +30,21 @@ class SharedFiles:
         path = found.file.path
         if path not in self._logs:
             file = self._fetcher.log_file(found.file, found.parts)
-            file.wanted_runs = self._wanted[path]
             logs: dict[str, list[Log]] = {}
             for log in format.read(file):
-                if log.belongs_to and log.belongs_to.run in file.wanted_runs:
+                if log.belongs_to and log.belongs_to.run in self._wanted[path]:
                     logs.setdefault(log.belongs_to.run, []).append(log)
             self._logs[path] = logs
         return self._logs[path].get(log_set, [])
+
+    def store(self, found: FoundLog, format: Format) -> Store:
+        if (path := found.file.path) not in self._stores:
+            file = self._fetcher.log_file(found.file, found.parts)
+            self._stores[path] = self._opened.enter_context(format.open_store(file))
+        return self._stores[path]
+
+    def close(self) -> None:
+        self._opened.close()
 
 
 def note_other_run(other_runs: dict[str, OtherRun], log: Log) -> None:
@@ -48,14 +60,14 @@ def note_other_run(other_runs: dict[str, OtherRun], log: Log) -> None:
     other_run.digest = digest.hexdigest()
 
 
-def follow_other_runs(known: KnownFile, before: KnownFile) -> None:
+def follow_other_runs(known: KnownFile, before: KnownFile, trusts_digests: bool = True) -> None:
     """Tells for each run in the file whether its new reading replaces the stored one."""
     has_only_grown = known.reading == before.reading
     for name, now in known.other_runs.items():
         earlier = before.other_runs.get(name)
         # A database changes with every run's rows, while this run's may be as they were.
-        goes_on = earlier is not None and (has_only_grown or earlier.digest == now.digest)
-        now.reading = earlier.reading if earlier and goes_on else known.reading
+        is_same = trusts_digests and earlier is not None and earlier.digest == now.digest
+        now.reading = earlier.reading if earlier and (has_only_grown or is_same) else known.reading
     if has_only_grown:
         former = before.former_runs | {name: one.reading for name, one in before.other_runs.items()}
         known.former_runs = {

@@ -139,10 +139,8 @@ class _Batch:
         load = edit.partition.outlines if self._is_append else edit.partition.records
         records = as_of_today(load(self._names))
         appender = Appender(edit, self._names) if self._is_append else None
-        with closing(
-            Fetcher(self._context.source, self._expected_files(), self._tails())
-        ) as fetcher:
-            shared = SharedFiles(fetcher, self._work)
+        fetcher = Fetcher(self._context.source, self._expected_files(), self._tails())
+        with closing(fetcher), closing(SharedFiles(fetcher, self._work)) as shared:
             for names in self._groups:
                 group = {name: records.pop(name) for name in names}
                 read = partial(self._read_group, group, fetcher, shared)

@@ -6,6 +6,7 @@ A declaration imports no reader, so that an ingest which finds nothing new stays
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from runlake.pipelines.model.curves import Curve
     from runlake.pipelines.model.logs import Claim, Log
     from runlake.pipelines.read.log_file import LogFile
+    from runlake.pipelines.read.tails.stores import Store
 
 # The names of the files and folders in each folder of a source; the root is "".
 Tree = Mapping[str, Set[str]]
@@ -56,7 +58,8 @@ class Format:
     always_has_steps: bool = False
     # Set if its files are appended to, so that only their tails need be read. A reader of records
     # gives `Log.landmarks`, and reads by `LogFile.stretches`.
-    grows_by: Literal["lines", "records"] | None = None
+    # A reader of rows has `open_store`, and each of its runs has a tail.
+    grows_by: Literal["lines", "records", "rows"] | None = None
     # It claims a file only while no better one lies beside it, and then gives up what it read.
     is_stand_in: bool = False
     # Set if its files are attachments, to the kind's name in `ingest.attachments.kinds`. Its reader
@@ -69,17 +72,25 @@ class Format:
 
     def read(self, file: LogFile) -> Iterator[Log]:
         """Raises BadLogError if nothing can be read; sets `Log.problem` if a part can."""
+        for log in self.logs_of(file):
+            yield self.finished(log)
+
+    def open_store(self, file: LogFile) -> AbstractContextManager[Store]:
+        opened: AbstractContextManager[Store] = import_module(self.reader).open_store(file)
+        return opened
+
+    def finished(self, log: Log) -> Log:
+        """With the judgements that all formats share."""
         from runlake.pipelines.normalize.evaluation_rows import part_evaluations_from_training
         from runlake.pipelines.read.steps.stepless import count_standing_steps
         from runlake.pipelines.read.steps.two_writers import sort_lagging_rows
 
-        for log in self.logs_of(file):
-            part_evaluations_from_training(log)
-            if not self.always_has_steps:
-                count_standing_steps(log)
-            sort_lagging_rows(log)
-            log.precision = log.precision or self.precision
-            yield log
+        part_evaluations_from_training(log)
+        if not self.always_has_steps:
+            count_standing_steps(log)
+        sort_lagging_rows(log)
+        log.precision = log.precision or self.precision
+        return log
 
     def logs_of(self, file: LogFile) -> Iterator[Log]:
         """As the reader alone makes them."""

@@ -2,7 +2,7 @@
 
 import gzip
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -48,8 +48,6 @@ class LogFile:
     open_raw: Callable[[], BinaryIO]
     # The other files of a log that is several, by their paths below the source.
     parts: Mapping[str, "LogFile"] = field(default_factory=dict)
-    # If set, only these runs are needed of a file that holds many; a reader may skip the rest.
-    wanted_runs: Set[str] | None = None
     # Of the bytes behind the reading that is stored.
     earlier: Checksum | None = None
     # If it is only an excerpt: its stretches, each with its place in the real file.

@@ -201,7 +201,8 @@ class StoredStretch(NamedTuple):
 class Cursor(Struct, array_like=True):
     """What it takes to read only the tail of a file; see `read.tails`."""
 
-    # The excerpt. Its last stretch ends where the reading did.
+    # The excerpt. Its last stretch ends where the reading did. Of a run in a tracker's store,
+    # the stretches are ranges of row ids, and the lines are rows.
     stretches: list[StoredStretch]
     lines_left_out: int
     # A digest of how the reading ended, which the excerpt's must equal.

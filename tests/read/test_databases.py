@@ -94,15 +94,6 @@ def test_trackio_rows_lie_at_the_trainers_step(tmp_path):
 
 
 @both
-def test_only_the_wanted_runs_are_read(tmp_path, format, name, write):
-    write(tmp_path / name, [("a", 1, 0.5), ("b", 2, 1.5)]).close()
-    file = log_file(tmp_path, name)
-    file.wanted_runs = {f"{name}#b"}
-    logs = [(log.belongs_to.run, log) for log in format.read(file)]
-    assert by_run(logs) == {f"{name}#b": [("loss", 2, 1.5)]}
-
-
-@both
 def test_a_database_in_use_is_read_whole_and_left_untouched(tmp_path, format, name, write):
     def contents():
         return {path.name: path.read_bytes() for path in tmp_path.iterdir()}

@@ -2,7 +2,7 @@
 
 import shutil
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -83,13 +83,6 @@ def ensure_index(connection: sqlite3.Connection, table: str, column: str) -> Non
         # A damaged table cannot be indexed, but parts of it can still be read.
         with suppress(sqlite3.DatabaseError):
             connection.execute(f"create index runlake_{table} on {table} ({column})")
-
-
-def wanted_claims(file: LogFile, ids: Iterable[bytes]) -> Iterator[tuple[bytes, Claim]]:
-    for run_id in ids:
-        claim = Claim(f"{file.path}#{as_text(run_id)}", Kind.TRACKER)
-        if file.wanted_runs is None or claim.run in file.wanted_runs:
-            yield run_id, claim
 
 
 def _copy(file: LogFile, path: Path) -> None:

@@ -19,6 +19,7 @@ FORMATS = (
     ),
     Format(
         name="mlflow_sqlite",
+        grows_by="rows",
         version=2,
         rank=30,
         reader=f"{__name__}.database",

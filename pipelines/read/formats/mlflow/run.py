@@ -9,12 +9,13 @@ from math import inf
 
 import numpy as np
 
-from runlake.pipelines.model.logs import INTERRUPTED, TRACKER_STATUS, Log
+from runlake.pipelines.model.logs import INTERRUPTED, TRACKER_STATUS, Log, Span
 from runlake.pipelines.normalize.dialects import detect_dialect
 from runlake.pipelines.read.provenance import note_provenance
 from runlake.pipelines.read.steps.stepless import set_closing_scores_apart
+from runlake.pipelines.read.tails.records import telling_rows
 from runlake.pipelines.read.trackers.facts import tracker_facts, trainer_hint
-from runlake.pipelines.read.trackers.logged_steps import on_best_steps
+from runlake.pipelines.read.trackers.logged_steps import keys_off_passed_steps, on_best_steps
 from runlake.pipelines.read.trackers.points import Keys, Points, changes, number_rows, to_curves
 
 _SETTING_OF_TAG = {
@@ -56,6 +57,8 @@ class MlflowRun:
     values_skipped: int = 0
     problems: list[str] = field(default_factory=list)
     keys: Keys = field(default_factory=Keys)
+    # Of each point, if a database holds them.
+    row_ids: "array[int]" = field(default_factory=lambda: array("q"))
     _provenance: dict[str, object] = field(default_factory=dict)
     _tags: dict[str, str] = field(default_factory=dict)
     _key: "array[int]" = field(default_factory=lambda: array("q"))
@@ -111,12 +114,24 @@ class MlflowRun:
             steps_inferred=placed.steps_inferred,
             guesses=placed.guesses,
         )
+        if self.row_ids:
+            log.grounds = keys_off_passed_steps(points)
+            # The gaps of an excerpt would decide for the steps that were passed.
+            if not log.grounds or (np.diff(points.step[points.axis == 0]) > 1).any():
+                log.landmarks = self._landmarks()
         log.facts.tags = dict(sorted(self._tags.items()))
         log.facts.crash = _CRASH_OF_STATUS.get(self.status)
         gpus = {match[1] for key in self.keys if (match := _GPU_METRIC.match(key))}
         note_provenance(log.facts, {"gpu_count": len(gpus)} | self._provenance)
         set_closing_scores_apart(log)
         return log
+
+    def _landmarks(self) -> list[Span]:
+        key, opens_row = np.array(self._key), changes(np.array(self._step))
+        if not opens_row[1:].any():
+            # No steps were passed, so only the return of a key shows the next row.
+            opens_row = key == key[0]
+        return telling_rows(key, np.cumsum(opens_row), np.add.outer(self.row_ids, [0, 1]))
 
     def _in_logged_order(self) -> Points:
         """By the clock, since asynchronous logging stores calls out of order."""

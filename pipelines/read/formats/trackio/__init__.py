@@ -5,6 +5,7 @@ from runlake.pipelines.read.format import Format, Manual
 FORMATS = (
     Format(
         name="trackio",
+        grows_by="rows",
         version=2,
         rank=50,
         reader=f"{__name__}.database",

@@ -6,6 +6,7 @@ from datetime import datetime
 from math import nan
 from typing import Any
 
+from runlake.pipelines.model.curves import Ints
 from runlake.pipelines.model.logs import Log
 from runlake.pipelines.normalize.dialects import detect_dialect
 from runlake.pipelines.read.steps.stepless import set_uncounted_scores_apart
@@ -46,6 +47,9 @@ class TrackioRun:
     def skip(self, problem: str) -> None:
         self._rows.values_skipped += 1
         self.problem = self.problem or problem
+
+    def keys_and_rows(self) -> tuple[Ints, Ints]:
+        return self._rows.keys_and_rows()
 
     def log(self) -> Log:
         params = self._settings | self._labels
