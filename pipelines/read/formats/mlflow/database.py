@@ -124,6 +124,6 @@ def _add_metrics(rows: Iterable[Row], run: MlflowRun) -> None:
             continue
         if name not in keys:
             keys[name] = run.keys[as_text(name)]
-        number = nan if is_nan else INFINITIES.get(value, value)
+        number = nan if is_nan else (INFINITIES.get(value) or value)
         run.add(keys[name], step, number, time if type(time) is int else 0)
         run.row_ids.append(row_id)
