@@ -22,6 +22,7 @@ ARGUMENTS = {
     "note": ["team/run-00", "Looks fine."],
     "plot": ["loss"],
     "export": ["out"],
+    "dashboard": ["out"],
     "forget": ["team/run-00"],
 }
 
