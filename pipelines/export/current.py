@@ -140,7 +140,7 @@ def _part_of_row(exporter: Exporter, table: str) -> str:
     columns = exporter.tables[table]
     for name in _DIVIDED_BY:
         if columns.get(name) == "varchar":
-            return f"left(md5(coalesce({identifier(name)}::varchar, '')), 1)"
+            return f"left(md5(coalesce({identifier(name)}, '')), 1)"
     return f"'{_PARTS[0]}'"
 
 

@@ -1,6 +1,6 @@
 """Write the tables of one committed state to local files, sorted and in bounded memory."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,14 +13,13 @@ from runlake.pipelines.config import Config
 from runlake.pipelines.export.csv_cells import csv_cells
 from runlake.pipelines.export.plain_types import column_kinds, plain_columns
 from runlake.pipelines.export.tables import EXPORTED, Description, chosen_tables, describe
+from runlake.pipelines.ingest.summary import Progress
 from runlake.pipelines.query import session
 from runlake.pipelines.query.connection import Connection
 from runlake.schemas.tables import TABLES
 from runlake.sql.generated import identifier, literal
 
 FileFormat = Literal["parquet", "csv"]
-# Takes what is being done, how much of it is done, and how much there is.
-Progress = Callable[[str, int, int], None]
 
 _COPY_OPTIONS = {
     # Snappy and the first version's encodings are what every Parquet reader has.
@@ -125,7 +124,7 @@ class Exporter:
         about = self.description(table)
         columns = about.key if about.key_is_unique else [*about.key, *self.tables[table]]
         order = ", ".join(map(identifier, dict.fromkeys(columns)))
-        ranges = self._ranges(table, chosen)
+        ranges = self._ranges(table, about.key, chosen)
         if len(ranges) == 1:
             return self._plain(table, f"{chosen} order by {order}")
         files = [literal(str(folder / f"{number}.parquet")) for number in range(len(ranges))]
@@ -134,9 +133,8 @@ class Exporter:
             self._run(f"copy ({rows}) to {file} ({_COPY_OPTIONS['parquet']})")
         return f"from read_parquet([{', '.join(files)}], hive_partitioning = false)"
 
-    def _ranges(self, table: str, chosen: str) -> list[str]:
+    def _ranges(self, table: str, key: tuple[str, ...], chosen: str) -> list[str]:
         """Conditions on the first column of the key, in order, of which each row meets one."""
-        key = self.description(table).key
         if not key or self.tables[table][key[0]] != "varchar":
             return ["true"]
         first = identifier(key[0])
@@ -177,7 +175,7 @@ def open_exporter(
     progress("Reading the warehouse", 0, len(names))
     with (
         TemporaryDirectory(prefix="runlake-") as scratch,
-        session.frozen_state(config, " ".join(names), sources) as (db, own, step_columns),
+        session.frozen(config, " ".join(names), sources) as (db, own, step_columns),
     ):
         exporter = Exporter(db, step_columns, Path(scratch), progress)
         sound = [*EXPORTED, *own.run_views(db)]

@@ -6,9 +6,10 @@ from runlake.pipelines.config import Config
 from runlake.pipelines.errors import UsageError
 from runlake.pipelines.export import dated
 from runlake.pipelines.export.current import CURRENT, is_ours, update_current
-from runlake.pipelines.export.exporter import Progress, open_exporter
+from runlake.pipelines.export.exporter import open_exporter
 from runlake.pipelines.export.folder import ExportError, Folder
 from runlake.pipelines.export.write import ExportResult, require_outside_warehouse
+from runlake.pipelines.ingest.summary import Progress
 from runlake.pipelines.locations import Location
 
 

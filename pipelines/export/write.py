@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from runlake.pipelines.config import Config
 from runlake.pipelines.errors import UsageError
-from runlake.pipelines.export.exporter import Exporter, FileFormat, Progress, open_exporter
+from runlake.pipelines.export.exporter import Exporter, FileFormat, open_exporter
 from runlake.pipelines.export.folder import Contents, ExportError, Folder
+from runlake.pipelines.ingest.summary import Progress
 from runlake.pipelines.locations import Location
 from runlake.pipelines.store import layout
 from runlake.schemas.tables import TABLES

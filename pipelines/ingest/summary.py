@@ -84,5 +84,5 @@ class IngestError(SourceError):
 
 
 class Progress(Protocol):
-    def __call__(self, source: str, done: int, total: int, /) -> None:
-        """Counts the runs and loose files that are to be read."""
+    def __call__(self, work: str, done: int, total: int, /) -> None:
+        """An ingest names a source and counts its runs and loose files; an export counts files."""

@@ -83,17 +83,13 @@ def read(
 
 
 @contextmanager
-def frozen(config: Config, query: str | None = None) -> Iterator[Connection]:
-    """A connection over a local snapshot, for long work that must see one state and run once."""
-    with frozen_state(config, query) as state:
-        yield state.db
-
-
-@contextmanager
-def frozen_state(
-    config: Config, query: str | None, sources: Collection[str] = ()
+def frozen(
+    config: Config, query: str | None = None, sources: Collection[str] = ()
 ) -> Iterator[State]:
-    """With `sources`, every view is as if the warehouse held no others."""
+    """A local snapshot, for long work that must see one state and run once.
+
+    With `sources`, every view is as if the warehouse held no others.
+    """
     refresh_catalog(config)
     with _over_snapshot(config, query, sources=sources) as state:
         state.own.install(state.db, "keep")

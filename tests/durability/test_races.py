@@ -213,7 +213,7 @@ def test_a_snapshot_copies_again_what_changed_under_it(place, logs, small_partit
     # The manifest that the first round starts from is already out of date.
     after_first_call(monkeypatch, snapshot.Warehouse, "manifests", change)
     monkeypatch.setattr(snapshot, "_MOST_ROUNDS", 2)
-    with session.frozen(settings(warehouse), TOTALS) as db:
+    with session.frozen(settings(warehouse), TOTALS) as (db, _, _):
         assert db.sql(TOTALS).fetchall() == [(90,) * 6]
 
 

@@ -1,12 +1,14 @@
 """A progress bar on standard error, if that is a terminal."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+
+from runlake.pipelines.ingest.summary import Progress
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+def progress_bar() -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield lambda work, done, total: None
         return
