@@ -79,16 +79,24 @@ def young_states(bench: Bench) -> Rows:
 
 def resumes(bench: Bench) -> Rows:
     counts = (10 * bench.scaled(45), bench.scaled(45))
-    sources = [
-        bench.copy(bench.made(f"resumes-{count}", partial(logs.write_resumed, resumes=count)))
-        for count in counts
-    ]
-    work = f"One run with {counts[0]} resumes, against {counts[1]}"
-    cold = medians(bench.repeats, *(partial(bench.cold, source) for source in sources))
-    yield work, "at most 12 times", longer(*cold)
-    for source, count in zip(sources, counts, strict=True):
-        logs.append(source, 0, "jsonl", range(40 * count + 51, 40 * count + 61), count)
-    yield "Their tick after ten more steps", "at most 12 times", longer(*map(bench.tick, sources))
+    states = logs.write_resumed_states
+    for name, where, keys, write, grow in (
+        ("resumes", "JSON Lines", len(logs.KEYS), logs.write_resumed, logs.grow_resumed),
+        ("resumed-states", "trainer states", 3, states, states),
+    ):
+        sources = [
+            bench.copy(bench.made(f"{name}-{count}", partial(write, resumes=count)))
+            for count in counts
+        ]
+        work = f"One run with {counts[0]} resumes in {where}, against {counts[1]}"
+        cold = medians(bench.repeats, *(partial(bench.cold, source) for source in sources))
+        yield work, "at most 12 times", longer(*cold)
+        for source, count in zip(sources, counts, strict=True):
+            grow(source, count, _NEW_STEPS)
+        ticks = longer(*map(bench.tick, sources))
+        for source, count in zip(sources, counts, strict=True):
+            bench.require_points(source, (40 * count + 50 + _NEW_STEPS) * keys)
+        yield "Their tick after ten more steps", "at most 12 times", ticks
 
 
 def hour(bench: Bench) -> Rows:

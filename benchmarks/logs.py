@@ -80,10 +80,32 @@ def append(source: Path, run: int, format: str, steps: range, launch: int = 0) -
         file.writelines(line(step, row) for step, row in values(launch * 10**6 + run, steps))
 
 
-def write_resumed(source: Path, resumes: int) -> None:
+def _steps_of(launch: int, more: int = 0) -> range:
     """Each launch trains 50 steps, of which the next one trains the last 10 again."""
+    return range(40 * launch + 1, 40 * launch + 51 + more)
+
+
+def write_resumed(source: Path, resumes: int) -> None:
     for launch in range(resumes + 1):
-        append(source, 0, "jsonl", range(40 * launch + 1, 40 * launch + 51), launch)
+        append(source, 0, "jsonl", _steps_of(launch), launch)
+
+
+def grow_resumed(source: Path, resumes: int, more: int) -> None:
+    append(source, 0, "jsonl", _steps_of(resumes, more)[-more:], resumes)
+
+
+def write_resumed_states(source: Path, resumes: int, more: int = 0) -> None:
+    """The last state of each launch, with three keys. With `more` steps, just one further state."""
+    rows: list[str] = []
+    for launch in range(resumes + 1):
+        steps = _steps_of(launch, more * (launch == resumes))
+        rows[steps.start - 1 :] = (
+            f"    {json.dumps({'step': step, **dict(zip(KEYS[:3], row, strict=False))})}"
+            for step, row in values(launch * 10**6, steps)
+        )
+        if launch == resumes or not more:
+            file = source / "run-000000" / f"checkpoint-{len(rows)}" / "trainer_state.json"
+            fleet.write_state(file, rows, max_steps=10**6)
 
 
 def write_state(source: Path, run: int, steps: int) -> None:
