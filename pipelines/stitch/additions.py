@@ -202,7 +202,19 @@ def covers(whole: History, part: History) -> bool:
     )
 
 
+def _may_hold_last_point(whole: Curve, part: Curve) -> bool:
+    """In its place or at its step. This tells most launches apart without a pass over either."""
+    count, bits = len(part.step), whole.value.view(np.int64)
+    if not count:
+        return True
+    step, last = part.step[-1], part.value.view(np.int64)[-1]
+    at_step = bits[whole.step.searchsorted(step) : whole.step.searchsorted(step, "right")]
+    return int(last) in (*bits[count - 1 : count].tolist(), *at_step.tolist())
+
+
 def _holds(whole: Curve, part: Curve, steps_count: bool) -> bool:
+    if not _may_hold_last_point(whole, part):
+        return False
     count = len(part.step)
     bits, part_bits = whole.value.view(np.int64), part.value.view(np.int64)
     # A console log may well be given other steps once it is longer.

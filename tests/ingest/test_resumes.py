@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -9,7 +10,8 @@ import runlake
 from runlake.cli import main
 from runlake.pipelines.config import load_config
 from runlake.pipelines.maintain.verify import verify
-from runlake.pipelines.stitch import attempts, shared_starts
+from runlake.pipelines.model.curves import Curve, Series
+from runlake.pipelines.stitch import additions, attempts, shared_starts
 from tests import support
 from tests.ingest.test_joining import wandb_run
 from tests.read.text_logs import jsonl
@@ -113,6 +115,21 @@ def test_leaving_out_the_shared_starts_of_states_changes_nothing(lake, monkeypat
     points = "select * exclude (file_id) from {} order by all"
     for query in ("from attempts order by all", *map(points.format, ("metrics", "superseded"))):
         assert lake.rows(query) == support.rows(slow, query)
+
+
+def test_judging_a_curve_by_its_last_point_first_changes_nothing(monkeypatch):
+    chance = np.random.default_rng(0)
+
+    def curve(most):
+        count = chance.integers(most + 1)
+        steps, values = np.sort(chance.integers(3, size=count)), chance.choice([0, np.nan], count)
+        return Curve(Series("loss", ""), steps, values)
+
+    cases = [(curve(6), curve(3), steps_count) for steps_count in (True, False) * 500]
+    fast = [additions._holds(*case) for case in cases]
+    monkeypatch.setattr(additions, "_may_hold_last_point", lambda *_: True)
+    assert fast == [additions._holds(*case) for case in cases]
+    assert 200 < sum(fast) < 800
 
 
 def test_a_state_of_many_is_compared_only_with_its_neighbours(lake, monkeypatch):
