@@ -19,6 +19,7 @@ from runlake.pipelines.ingest.side_consoles import read_side_consoles
 from runlake.pipelines.ingest.versions import reader_version
 from runlake.pipelines.model.ids import parent
 from runlake.pipelines.model.logs import Span
+from runlake.pipelines.read.registry import FORMATS
 from runlake.pipelines.read.settings.names import TRAINING_ARGS
 from runlake.pipelines.sources.fetch import Fetcher
 from runlake.pipelines.sources.listing import Listed
@@ -97,7 +98,16 @@ def _batches(
 def _weighed(index: Index, left: dict[str, LogSetWork]) -> Iterator[tuple[int, list[str]]]:
     for names in groups_of(index, sorted(left)):
         stored = sum(index[name].points for name in names if name in index)
-        yield stored + sum(left[name].weight for name in names if name in left), names
+        work = [left[name] for name in names if name in left]
+        new = sum(one.weight for one in work)
+        # A new state mostly takes the place of the stored points. Counted twice, they would halve
+        # the batches, and each file that the last tick wrote would be decoded for several.
+        yield max(stored, new) if all(map(_has_only_states, work)) else stored + new, names
+
+
+def _has_only_states(work: LogSetWork) -> bool:
+    formats = (FORMATS.get(log.format or "") for log in (*work.logs, *work.shared_logs))
+    return all(format and format.repeats_history for format in formats)
 
 
 def _first_groups(weighed: Iterable[tuple[int, list[str]]]) -> list[list[str]]:

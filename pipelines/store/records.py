@@ -20,7 +20,7 @@ from runlake.pipelines.model.curves import NULL, Curve, Floats, Series, concaten
 from runlake.pipelines.model.histories import History, Origin, ProvisionalPoint, SavedArguments
 from runlake.pipelines.model.logs import Facts
 from runlake.pipelines.model.precision import Precision
-from runlake.pipelines.store.parquet import COMMIT_KEY, reading, stretches, texts_at
+from runlake.pipelines.store.parquet import COMMIT_KEY, reading, stretches, texts_at, without_nulls
 from runlake.pipelines.store.structs import (
     RECORD_HEADER,
     RECORD_NAME,
@@ -179,30 +179,36 @@ def _loaded(origin: StoredOrigin) -> Origin:
 def curves_of_runs(metrics: Iterable[pa.Table], runs: Collection[str]) -> dict[str, list[Curve]]:
     names = pa.array(list(runs), pa.string())
     pieces: dict[str, dict[Series, list[Curve]]] = {run: {} for run in runs}
-    for whole in metrics:
-        run_ids = whole["run_id"].chunk(0)
-        is_wanted = pc.is_in(run_ids.dictionary, names).take(run_ids.indices)
-        part = whole if is_wanted.true_count == len(whole) else whole.filter(is_wanted)
-        if not len(part):
-            continue
-        has_clock = part["logged_at"].null_count < len(part)
-        points = Curve(
-            Series("", ""),
-            part["step"].to_numpy(),
-            part["value"].fill_null(NULL).to_numpy(),
-            part["epoch"].to_numpy(),
-            part["logged_at"].cast(pa.int64()).to_numpy() / 1e6 if has_clock else None,
-        )
+    for part in metrics:
+        run_ids = part["run_id"].chunk(0)
         bounds = stretches(part, ("run_id", *Series._fields))
-        labels = [texts_at(part, name, bounds[:-1]) for name in ("run_id", *Series._fields)]
-        for start, end, run, *fields in zip(bounds[:-1], bounds[1:], *labels, strict=True):
-            piece = points.take(slice(start, end))
+        is_named = pc.is_in(run_ids.dictionary, names).to_numpy(zero_copy_only=False)
+        is_wanted = is_named[run_ids.indices.to_numpy()[bounds[:-1]]]
+        if not is_wanted.any():
+            continue
+        points, is_all = _points(part), is_wanted.all()
+        starts, ends = bounds[:-1][is_wanted], bounds[1:][is_wanted]
+        labels = [texts_at(part, name, starts) for name in ("run_id", *Series._fields)]
+        for start, end, run, *fields in zip(starts.tolist(), ends.tolist(), *labels, strict=True):
+            # A slice would keep the other runs' points in memory.
+            piece = points.take(slice(start, end) if is_all else np.arange(start, end))
             piece.series = Series(*fields)
             pieces[run].setdefault(piece.series, []).append(piece)
     return {
         run: [without_blanks(in_order(concatenate(parts))) for parts in of_run.values()]
         for run, of_run in pieces.items()
     }
+
+
+def _points(part: pa.Table) -> Curve:
+    epoch, clock = part["epoch"], part["logged_at"]
+    return Curve(
+        Series("", ""),
+        part["step"].to_numpy(),
+        without_nulls(part["value"].chunk(0), NULL).to_numpy(),
+        epoch.to_numpy() if epoch.null_count < len(part) else None,
+        clock.cast(pa.int64()).to_numpy() / 1e6 if clock.null_count < len(part) else None,
+    )
 
 
 def in_order(curve: Curve) -> Curve:
