@@ -20,15 +20,9 @@ from runlake.pipelines.stitch.run import StitchedRun, stitch
 from runlake.pipelines.store.commit import Transaction
 from runlake.pipelines.store.parquet import Removal
 from runlake.pipelines.store.partition import Partition
+from runlake.pipelines.store.record_structs import Settings
 from runlake.pipelines.store.records import Record
-from runlake.pipelines.store.structs import (
-    Index,
-    IngestCounts,
-    LogSet,
-    Manifest,
-    PartitionSummary,
-    Settings,
-)
+from runlake.pipelines.store.structs import Index, IngestCounts, LogSet, Manifest, PartitionSummary
 from runlake.pipelines.tabulate.builders import rows_of
 from runlake.pipelines.tabulate.derived_run import Run
 from runlake.pipelines.tabulate.files import log_file_rows

@@ -17,8 +17,9 @@ from runlake.pipelines.normalize.names import catalogue_name
 from runlake.pipelines.read.text.rounding import JUDGED_VALUES
 from runlake.pipelines.stitch.run import MetricPoints, StitchedRun
 from runlake.pipelines.store import history_points
+from runlake.pipelines.store.record_structs import Outline
 from runlake.pipelines.store.records import Record
-from runlake.pipelines.store.structs import Index, Outline
+from runlake.pipelines.store.structs import Index
 from runlake.pipelines.tabulate.derived_run import Run
 from runlake.pipelines.tabulate.hours import clock_sample, logs_often
 

@@ -9,7 +9,7 @@ from runlake.pipelines.ingest.writer import Writer
 from runlake.pipelines.model.ids import run_id
 from runlake.pipelines.query.catalog import refresh_catalog
 from runlake.pipelines.stitch.same_training import sample_to_remember
-from runlake.pipelines.store.structs import Settings
+from runlake.pipelines.store.record_structs import Settings
 
 
 def forget_run(config: Config, run: str) -> int:

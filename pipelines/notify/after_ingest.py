@@ -17,7 +17,7 @@ from runlake.pipelines.notify.delivery import LONGEST_START_SECONDS, deliver
 from runlake.pipelines.notify.message import Row, message_of
 from runlake.pipelines.notify.news import look_for_news
 from runlake.pipelines.notify.state import read_state, update_state
-from runlake.pipelines.store.structs import AlertState
+from runlake.pipelines.store.alert_structs import AlertState
 
 # For reading and writing `alerts` around a delivery.
 _RECORDING_SECONDS = 120

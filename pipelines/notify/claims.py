@@ -15,7 +15,7 @@ import filelock
 
 from runlake.pipelines.ingest.writer import Writer
 from runlake.pipelines.notify.state import read_state, update_state
-from runlake.pipelines.store.structs import AlertClaim, AlertState
+from runlake.pipelines.store.alert_structs import AlertClaim, AlertState
 
 
 @contextmanager

@@ -19,7 +19,8 @@ from runlake.pipelines.present.findings import Finding, read_findings
 from runlake.pipelines.query import session
 from runlake.pipelines.query.connection import Connection
 from runlake.pipelines.store import layout
-from runlake.pipelines.store.structs import Registry, SeenFinding, Watch, WatchedRun
+from runlake.pipelines.store.alert_structs import SeenFinding, Watch, WatchedRun
+from runlake.pipelines.store.structs import Registry
 from runlake.schemas.tables import ALERTS, INGESTS
 from runlake.sql.definitions import SEVERITIES, rule_text
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from runlake.pipelines.errors import DamagedFileError
 from runlake.pipelines.ingest.writer import Writer
 from runlake.pipelines.store import checked_json, layout
-from runlake.pipelines.store.structs import AlertState
+from runlake.pipelines.store.alert_structs import AlertState
 
 
 def read_state(writer: Writer) -> AlertState:

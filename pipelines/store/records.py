@@ -21,7 +21,7 @@ from runlake.pipelines.model.histories import History, Origin, ProvisionalPoint,
 from runlake.pipelines.model.logs import Facts
 from runlake.pipelines.model.precision import Precision
 from runlake.pipelines.store.parquet import COMMIT_KEY, reading, stretches, texts_at, without_nulls
-from runlake.pipelines.store.structs import (
+from runlake.pipelines.store.record_structs import (
     RECORD_HEADER,
     RECORD_NAME,
     RECORD_POINTS,
