@@ -177,8 +177,12 @@ def _is_due(log: FoundLog, known_files: Mapping[str, KnownFile]) -> bool:
 
 
 def _reading_of_run(run: OtherRun, file: KnownFile, before: KnownFile | None) -> int:
-    """A store's digest of a run does not show that its damage is mended, so any change may."""
-    is_store = file.format in FORMATS and FORMATS[file.format].grows_by == "rows"
+    """The reading that a run's part of a shared file belongs to.
+
+    A store's digest of a run covers only its first and last rows, and so cannot show that damage
+    between them was mended. A damaged run therefore takes the whole file's reading.
+    """
+    is_store = file.format in FORMATS and FORMATS[file.format].is_store
     is_damaged = before is not None and before.status in ("partial", "rejected")
     return file.reading if is_store and is_damaged else run.reading
 

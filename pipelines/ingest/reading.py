@@ -1,18 +1,15 @@
 """Read a log set's changed files into its record. A bad file costs that file alone."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import partial
 
 import msgspec
 
 from runlake.pipelines.errors import BadLogError
-from runlake.pipelines.ingest import cursors, store_cursors
+from runlake.pipelines.ingest.file_content import Content, ContentReader
 from runlake.pipelines.ingest.jobs import Context, LogSetWork
-from runlake.pipelines.ingest.log_histories import histories_of
 from runlake.pipelines.ingest.replacing import has_only_grown, replaced_histories
 from runlake.pipelines.ingest.settings_reading import SettingsReader
-from runlake.pipelines.ingest.shared_files import SharedFiles, follow_other_runs, note_other_run
+from runlake.pipelines.ingest.shared_files import SharedFiles, follow_other_runs
 from runlake.pipelines.ingest.versions import (
     is_own_format,
     own_format_of,
@@ -20,12 +17,8 @@ from runlake.pipelines.ingest.versions import (
 )
 from runlake.pipelines.model.checksum import Checksum
 from runlake.pipelines.model.histories import UNREPLACEABLE, History
-from runlake.pipelines.model.logs import Log, Params
-from runlake.pipelines.read.format import Format
 from runlake.pipelines.read.log_file import LogFile
-from runlake.pipelines.read.recognize import as_claimed, by_content, refuse_stand_in
 from runlake.pipelines.read.registry import FORMATS, attachment_kind
-from runlake.pipelines.read.settings.params import flat_params
 from runlake.pipelines.read.unknown_logs import how_to_declare
 from runlake.pipelines.sources.failures import read_failure
 from runlake.pipelines.sources.fetch import Fetcher
@@ -37,26 +30,7 @@ from runlake.pipelines.stitch.same_training import was_forgotten
 from runlake.pipelines.store.records import Record
 from runlake.pipelines.store.structs import KnownFile, LogSet, StoredChecksum
 
-# How many parsed checkpoints stay in memory for shorter ones to be compared with.
-_LONGER_FILES = 4
 _NO_LOG = "not a log in any format that runlake reads"
-
-
-@dataclass(slots=True)
-class _Content:
-    """What a file holds for the log set that reads it."""
-
-    histories: list[History] = field(default_factory=list)
-    # From logs that hold settings and no points.
-    other_params: Params = field(default_factory=dict)
-    problem: str | None = None
-    has_own_log: bool = False
-    # It only repeats the start of a file that was just read, and so was not parsed.
-    is_prefix: bool = False
-    # It is a store whose runs were told apart, and not read.
-    is_surveyed: bool = False
-    # Of a file that was read in pieces.
-    checksum: StoredChecksum | None = None
 
 
 def reading_order(logs: Iterable[FoundLog]) -> list[FoundLog]:
@@ -83,10 +57,14 @@ class LogSetReader:
         self._record = record
         self._forgotten = forgotten
         self._stored = list(record.histories)
-        self._longer: list[LogFile] = []
+        self._contents = ContentReader(context, fetcher, name, record, bool(forgotten))
         self.read_paths: list[str] = []
         self.missed: list[Missed] = []
-        self.settings_changed = self.needs_whole_record = False
+        self.settings_changed = False
+
+    @property
+    def needs_whole_record(self) -> bool:
+        return self._contents.needs_whole_record
 
     @property
     def histories_changed(self) -> bool:
@@ -97,7 +75,7 @@ class LogSetReader:
             self._read_log(found, None)
         for found in work.shared_logs:
             self._read_log(found, shared)
-        self._longer.clear()
+        self._contents.release_files()
         if work.settings:
             settings = SettingsReader(
                 self._context, self._fetcher, self._name, self._files, self._record, self._stored
@@ -121,14 +99,19 @@ class LogSetReader:
         try:
             if shared and found.format:
                 format = listed.format or FORMATS[found.format]
-                if not (content := self._shared_content(found, format, shared, known, before)):
+                content = self._contents.of_shared_file(found, format, shared, known, before)
+                if not content:
                     return
                 known.reading = found.reading
                 is_unchanged = known.reading == before.reading and before.version != format.version
                 self._take(content, listed, known, before, is_unchanged)
-            elif not self._read_tail(found, known, before):
-                if self._lacks_points_of(listed):
-                    return
+            elif content := self._contents.of_own_tail(found, known, before):
+                known.reading, known.checksum = before.reading, content.checksum
+                self._take(content, listed, known, before, is_unchanged=False)
+                follow_other_runs(known, before)
+            elif self._contents.lacks_points_of(listed):
+                return
+            else:
                 self._read_own(found, known, before)
         except Exception as error:
             if not self._note_failure(error, listed.path, known):
@@ -159,74 +142,12 @@ class LogSetReader:
         if known.status:
             self.read_paths.append(listed.path)
 
-    def _lacks_points_of(self, listed: Listed) -> bool:
-        """A whole reading cannot be compared with an outline, so it is not made."""
-        origins = (history.origin for history in self._record.histories)
-        self.needs_whole_record |= any(one.left_out and one.path == listed.path for one in origins)
-        return self.needs_whole_record
-
-    def _shared_content(
-        self,
-        found: FoundLog,
-        format: Format,
-        shared: SharedFiles,
-        known: KnownFile,
-        before: KnownFile,
-    ) -> _Content | None:
-        """None if it must be read whole, and the record is an outline."""
-        listed = found.file
-        store = shared.store(found, format) if format.grows_by == "rows" else None
-        run_id = store.id_of(self._name) if store else None
-        if store and run_id is not None and self._may_read_tail(before):
-            stored = cursors.launches_read(listed.path, format, before, self._record.histories)
-            if tail := stored and store_cursors.read_tail(store, run_id, format, before, stored):
-                return self._content_of_tail(tail, format, listed, known)
-        if self._lacks_points_of(listed):
-            return None
-        if not store or run_id is None:
-            logs = [] if store else shared.logs(found, format, self._name)
-            return self._content(logs, format, listed, known)
-        log = format.finished(store.log(run_id, store.rows(run_id)))
-        content = self._content([log], format, listed, known)
-        known.cursor = store_cursors.cursor_of_run(store, run_id, log, content.histories)
-        return content
-
-    def _may_read_tail(self, before: KnownFile) -> bool:
-        # Only a whole history can be compared with one that was forgotten.
-        return bool(before.cursor) and not (self._context.reread or self._forgotten)
-
-    def _read_tail(self, found: FoundLog, known: KnownFile, before: KnownFile) -> bool:
-        """False if the file must be read whole."""
-        if not self._may_read_tail(before):
-            return False
-        listed = found.file
-        fetch = partial(self._fetcher.spans, listed)
-        if not (tail := cursors.read_tail(found, before, self._record.histories, fetch)):
-            return False
-        content = self._content_of_tail(tail, FORMATS[before.format or ""], listed, known)
-        known.reading, known.checksum = before.reading, tail.checksum
-        self._take(content, listed, known, before, is_unchanged=False)
-        follow_other_runs(known, before)
-        return True
-
-    def _content_of_tail(
-        self, tail: cursors.Tail, format: Format, listed: Listed, known: KnownFile
-    ) -> _Content:
-        log = tail.log
-        histories = histories_of(log, format, listed, self._context.tick, 0, tail.launches)
-        for origin, old in zip((one.origin for one in histories), tail.origins, strict=True):
-            origin.left_out, origin.left_out_times = old.left_out, old.left_out_times
-            origin.follows_lost_row = old.follows_lost_row
-        known.values_skipped, known.guesses = log.values_skipped, list(dict.fromkeys(log.guesses))
-        known.cursor, known.was_readable = tail.cursor, True
-        return _Content(histories, problem=log.problem, has_own_log=True, checksum=tail.checksum)
-
     def _read_own(self, found: FoundLog, known: KnownFile, before: KnownFile) -> None:
         listed, file = found.file, self._fetcher.log_file(found.file, found.parts)
         file.earlier = before.checksum and Checksum(*before.checksum)
         is_outdated = before.version != reader_version(before, listed)
         try:
-            content = self._own_content(found, file, known)
+            content = self._contents.of_own_file(found, file, known)
         except BadLogError:
             if is_outdated and self._was_misread(file, listed, known, before):
                 self._take(None, listed, known, before, is_unchanged=True)
@@ -255,7 +176,7 @@ class LogSetReader:
         elif any(history.origin.repeats_history for history in content.histories):
             is_clean = known.status == "ok" and not (known.values_skipped or known.guesses)
             if is_clean:
-                self._longer = [*self._longer[1 - _LONGER_FILES :], file]
+                self._contents.keep_for_comparison(file)
 
     def _refuse_unknown(
         self, file: LogFile, known: KnownFile, before: KnownFile, is_expected: bool
@@ -272,68 +193,6 @@ class LogSetReader:
             )
         if is_expected:
             raise BadLogError(_NO_LOG)
-
-    def _own_content(self, found: FoundLog, file: LogFile, known: KnownFile) -> _Content | None:
-        """None for a file that is no log, be it an attachment."""
-        format: Format | None = own_format_of(found.file, known)
-        if format or found.format:
-            refuse_stand_in(file)
-        elif is_own_format(known.format) or attachment_kind(known.format):
-            known.format = None
-        format = format or (as_claimed(file, found.format) if found.format else by_content(file))
-        if format is None:
-            return None
-        known.format = format.name
-        if format.attaches:
-            return None
-        is_stored = any(one.origin.path == file.path for one in self._record.histories)
-        is_prefix = None if is_stored else format.is_prefix
-        if is_prefix and any(is_prefix(file, longer) for longer in self._longer):
-            known.was_readable = True
-            return _Content(is_prefix=True)
-        if format.grows_by == "rows" and (runs := store_cursors.survey(file, format)):
-            known.other_runs, known.was_readable = runs, True
-            return _Content(is_surveyed=True)
-        if format.grows_by in (None, "rows") or file.size < cursors.SMALLEST_FILE_BYTES:
-            return self._content(format.read(file), format, found.file, known)
-        fetch = partial(self._fetcher.spans, found.file)
-        in_pieces = file.is_huge and format.grows_by == "lines"
-        tail = cursors.read_in_pieces(found, file, format, fetch) if in_pieces else None
-        if tail and not tail.log.belongs_to:
-            return self._content_of_tail(tail, format, found.file, known)
-        logs = list(format.read(file))
-        content = self._content(logs, format, found.file, known)
-        if len(logs) == 1:
-            # A file that comes here again has had more than plain rows added.
-            is_even = file.earlier is None
-            known.cursor = cursors.cursor_of_file(
-                file, format, logs[0], content.histories, fetch, is_even
-            )
-        return content
-
-    def _content(
-        self, logs: Iterable[Log], format: Format, listed: Listed, known: KnownFile
-    ) -> _Content:
-        """Nothing reaches the record until the whole file has been read."""
-        content = _Content()
-        for log in logs:
-            run = log.belongs_to.run if log.belongs_to else self._name
-            if run != self._name and log.is_alone and not known.had_other_runs:
-                known.own_run = run
-            # A run that was forgotten does not come back under the name that it would now get.
-            elif run != self._name and not (run == known.own_run and self._forgotten):
-                note_other_run(known.other_runs, log)
-                continue
-            if log.is_rejected:
-                raise BadLogError(log.problem)
-            content.has_own_log, content.problem = True, content.problem or log.problem
-            known.values_skipped += log.values_skipped
-            known.guesses += (str(guess) for guess in log.guesses if guess not in known.guesses)
-            launches = histories_of(log, format, listed, self._context.tick, len(content.histories))
-            content.histories += launches
-            content.other_params |= {} if launches else flat_params(log.params)
-        known.was_readable = True
-        return content
 
     def _was_misread(
         self, file: LogFile, listed: Listed, known: KnownFile, before: KnownFile
@@ -364,7 +223,7 @@ class LogSetReader:
 
     def _take(
         self,
-        content: _Content | None,
+        content: Content | None,
         listed: Listed,
         known: KnownFile,
         before: KnownFile,

@@ -116,7 +116,7 @@ def _build(location: Location, registry: Registry) -> Checksum:
     import duckdb
 
     root = Path(location.path)
-    # The name must match, or the views would look for each other in a catalog of another name.
+    # A folder of its own, since DuckDB writes its log beside the file.
     draft = root / _DRAFTS / uuid.uuid4().hex / layout.CATALOG
     draft.parent.mkdir(parents=True)
     try:

@@ -66,6 +66,11 @@ class Format:
     # then has `sniff` and `read_batches`, and `paths` are those that its files usually have.
     attaches: str | None = None
 
+    @property
+    def is_store(self) -> bool:
+        """Whether its file is a tracker's database, with many runs in it."""
+        return self.grows_by == "rows"
+
     def batches(self, file: LogFile, notes: Notes) -> Iterator[Batch]:
         """Raises BadLogError if nothing can be read; sets `notes.problem` if a part can."""
         yield from import_module(self.reader).read_batches(file, notes)
