@@ -55,7 +55,7 @@ def change_run(
                 log_sets |= _stored_log_sets(writer, name, begin(writer.storage, name)[1])
         known = [one for one, stored in log_sets.items() if is_of_kind(stored.name, stored.log_set)]
         hint = _what_became_of(source, log_sets[run].log_set) if run in log_sets else ""
-        raise QueryError(f"there is no {kind} {run!r}.{hint or suggestion(run, known)}")
+        raise QueryError(f"there is no {kind} {run!r}.{hint or _likely_meant(run, known)}")
     writer.until_committed(source, lambda plan, _: write_journal(writer.storage, plan, {}))
     return points
 
@@ -68,6 +68,14 @@ def _stored_log_sets(writer: Writer, source: str, manifest: Manifest) -> dict[st
         for number, index in indexes.items()
         for name, log_set in index.items()
     }
+
+
+def _likely_meant(run: str, known: list[str]) -> str:
+    """Other commands take a part of an id, which may be too short to resemble the whole."""
+    holding = sorted((one for one in known if run in one), key=lambda one: (len(one), one))
+    return suggestion(run, known) or (
+        f" Give a whole id, such as {holding[0]!r}." if holding else ""
+    )
 
 
 def _what_became_of(source: str, log_set: LogSet) -> str:

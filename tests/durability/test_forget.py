@@ -139,6 +139,7 @@ def test_a_wrong_run_gets_a_suggestion_and_changes_nothing(user, logs):
     for misspelt in ("logs/basline", "log/baseline", "baseline", "logs/baseline/"):
         message = user.fails("forget", misspelt)
         assert message == f"there is no run {misspelt!r}. Did you mean 'logs/baseline'?"
+    assert user.fails("forget", "base").endswith("Give a whole id, such as 'logs/baseline'.")
     assert "Did you mean 'logs/smoke-test'?" in user.fails("ingest", "--restore", "logs/smoke")
     assert "no forgotten run" in user.fails("ingest", "--restore", "logs/baseline")
     assert "already forgotten" in user.fails("forget", "logs/smoke-test")
