@@ -24,7 +24,7 @@ def ingest(
     workers: int | None = None,
     scheduler: str | None = None,
     moved: bool = False,
-    restore: Sequence[str] = (),
+    restore: str | Sequence[str] = (),
     reread: bool = False,
     config: PathLike | None = None,
     dry_run: bool = False,
@@ -48,7 +48,9 @@ def ingest(
     load: Callable[..., IngestSummary] = run.ingest
     if dry_run:
         from runlake.pipelines.ingest.dry_run import dry_run as load
-    summary = load(settings, locations, name=name, moved=moved, restore=restore, reread=reread)
+    summary = load(
+        settings, locations, name=name, moved=moved, restore=_listed(restore), reread=reread
+    )
     if not dry_run:
         for problem in send_alerts(settings).problems:
             logging.getLogger("runlake").warning(problem)
@@ -174,13 +176,10 @@ def plot(
     import logging
 
     from runlake.pipelines.config import load_config
-    from runlake.pipelines.errors import UsageError
     from runlake.pipelines.present import image_chart
     from runlake.pipelines.present.drawing import Request
     from runlake.pipelines.query import session
 
-    if runs and not _patterns(runs):
-        raise UsageError("the list of runs is empty. To draw all, name none.")
     request = Request(metric, tuple(_patterns(runs)), x, smooth, log, tuple(_listed(by)))
     drawing = session.read(load_config(config, warehouse), request.drawing, request.reads)
     for remark in drawing.notes:
@@ -189,7 +188,13 @@ def plot(
 
 
 def _patterns(runs: Sequence[str | Sequence[str]]) -> list[str]:
-    return [pattern for one in runs for pattern in _listed(one)]
+    from runlake.pipelines.errors import UsageError
+
+    patterns = [pattern for one in runs for pattern in _listed(one)]
+    # A query that found no runs must not turn into all of them.
+    if runs and not patterns:
+        raise UsageError("the list of runs is empty. To take all, name none.")
+    return patterns
 
 
 def _listed(texts: str | Iterable[str] | None) -> list[str]:

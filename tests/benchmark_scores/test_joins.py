@@ -196,7 +196,7 @@ def test_from_before_its_run_until_it_is_forgotten(lake, tmp_path):
     forget_run(load_config(warehouse=lake.warehouse), "logs/grpo")
     runlake.ingest(evals, reread=True, **options)
     assert (joins(lake), lake.rows(answers)) == ([unjoined], [(0,)])
-    runlake.ingest(evals, lake.logs, restore=["logs/grpo"], **options)
+    runlake.ingest(evals, lake.logs, restore="logs/grpo", **options)
     assert (joins(lake), lake.rows(answers)) == (whole, [(4,)])
 
     for table in ("benchmark_scores", "benchmark_answers")[: 1 + IS_SOAK]:
