@@ -92,6 +92,19 @@ def test_an_unknown_log_is_told_of_once_unless_it_fails_the_command(lake):
     assert command(lake).stderr == ""
 
 
+def test_many_empty_files_are_counted_and_do_not_bury_a_rejected_one(lake):
+    lake.state("sound", losses([1]))
+    lake.write("cut/trainer_state.json", '{"log_history": [')
+    for number in range(6):
+        lake.write(f"idle-{number}/metrics.jsonl", "")
+    told = command(lake)
+    assert "+1 run, +1 point. 1 file rejected." in told.stdout
+    counted, rejected = told.stderr.splitlines()
+    assert counted == "empty: 6 files of logs hold no points. --json lists them."
+    assert rejected.startswith("rejected: logs/cut/trainer_state.json")
+    assert len(json.loads(command(lake, "--json").stdout)["sources"][0]["problems"]) == 7
+
+
 def write_logs(lake):
     lake.state("out", losses([1, 2, 3]))
     lake.events("out/runs/Jan01_10-00-00_host", losses([1, 2, 3]))

@@ -1,7 +1,7 @@
 import dataclasses
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext, redirect_stdout
 
 import click
@@ -11,6 +11,7 @@ from runlake.cli.progress import progress_bar
 from runlake.pipelines.config import load_config
 from runlake.pipelines.ingest.run import ingest
 from runlake.pipelines.ingest.summary import (
+    FileProblem,
     IngestSummary,
     PlannedFile,
     PlannedSource,
@@ -20,6 +21,8 @@ from runlake.pipelines.ingest.tuning import tune_process, without_unused_librari
 from runlake.pipelines.notify import send_alerts
 from runlake.pipelines.present.printable import printable
 from runlake.pipelines.read.own.plug_ins import installed_plug_ins
+
+_LISTED_EMPTY_FILES = 5
 
 
 @click.command("ingest")
@@ -95,10 +98,9 @@ def _report(summary: IngestSummary, as_json: bool, strict: bool) -> None:
             continue
         # A log that no reader knows is told of once, and again if it fails the command.
         told = set() if strict or source.error else set(source.already_told)
-        for problem in source.problems:
-            if problem.path not in told:
-                line = f"{problem.status}: {source.name}/{problem.path}: {problem.reason}"
-                click.echo(printable(line), err=True)
+        problems = [one for one in source.problems if one.path not in told]
+        for line in _problem_lines(source, problems):
+            click.echo(printable(line), err=True)
     for name in summary.unused_formats:
         click.echo(f"formats.{name} takes no file: `files` are paths below a source", err=True)
     for warning in (*summary.broken_sql, *summary.empty_step_columns):
@@ -113,6 +115,16 @@ def _report(summary: IngestSummary, as_json: bool, strict: bool) -> None:
         click.echo(printable(f"Error: {error}"), err=True)
 
 
+def _problem_lines(source: SourceSummary, problems: list[FileProblem]) -> Iterator[str]:
+    """Many empty files are only counted, or they would bury those whose numbers are missing."""
+    empty = sum(one.status == "empty" for one in problems)
+    if empty > _LISTED_EMPTY_FILES and not source.error:
+        problems = [one for one in problems if one.status != "empty"]
+        yield f"empty: {empty:,} files of {source.name} hold no points. --json lists them."
+    for one in problems:
+        yield f"{one.status}: {source.name}/{one.path}: {one.reason}"
+
+
 def _planned_line(source: str, file: PlannedFile) -> str:
     runs = ", ".join(file.run_ids[:3]) + f" and {len(file.run_ids) - 3} more" * (
         len(file.run_ids) > 3
@@ -123,14 +135,15 @@ def _planned_line(source: str, file: PlannedFile) -> str:
 
 
 def _closing_line(source: SourceSummary) -> str:
-    def counted(count: int, noun: str) -> str:
-        return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    def counted(count: int, noun: str, sign: str = "") -> str:
+        return f"{count:{sign},} {noun}{'' if abs(count) == 1 else 's'}"
 
     changes = "Nothing new."
     if source.files_read or source.runs_updated or source.runs_added:
         changes = (
-            f"Read {counted(source.files_read, 'file')}: {source.runs_added:+,} runs, "
-            f"{source.points_added:+,} points."
+            f"Read {counted(source.files_read, 'file')}: "
+            f"{counted(source.runs_added, 'run', '+')}, "
+            f"{counted(source.points_added, 'point', '+')}."
         )
     rejected = f" {counted(len(source.rejected), 'file')} rejected." if source.rejected else ""
     totals = f"{counted(source.runs, 'run')}, {counted(source.points, 'point')}"
