@@ -51,3 +51,12 @@ def test_the_longest_text_gets_the_most_room():
     run, step, detail = map(len, lines[1].split())
     assert (step, detail > 2 * run) == (6, True)
     assert len(lines) == 2 + 3
+
+
+def test_a_list_is_wrapped_before_an_id_is():
+    row = {"run": "team/sweep/lr-1e-6/seed-1", "kinds": "gradient_spike, kl_spike, non_finite"}
+    assert table(row, 46)[2:] == [
+        "team/sweep/lr-1e-6/seed-1  gradient_spike,",
+        "                           kl_spike,",
+        "                           non_finite",
+    ]

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 _BREAKS = (re.compile(r"(?<=[ ,/])(?![ ,/])"), re.compile(r"(?<=[-_.=])"))
 # A column fits its longest word, up to the first of these widths that there is room for.
 _LONGEST_WHOLE_WORDS = range(24, 15, -1)
+# A longer one would leave too little room for the other columns.
+_LONGEST_WHOLE_NAME = 50
 # A cell as short as `4400/5114` counts as one word.
 _SHORT_CELL = 12
 # Prose that takes more lines than this reads better outside a table.
@@ -35,7 +37,8 @@ def shared_widths(
 ) -> list[int] | None:
     """Widths that add up to `room` at most, or None if the columns would be too narrow to read.
 
-    Each column gets the least that it needs, and then a share of the rest by how much it lacks.
+    Each column gets the least that it needs. Then columns of names stay whole while there is room,
+    so that an id can be copied. The others share the rest by how much they lack.
     """
     widths = [max(map(width_of, cells)) for cells in columns]
     longest_words = list(map(_longest_word, columns))
@@ -46,6 +49,10 @@ def shared_widths(
     for limit in _LONGEST_WHOLE_WORDS:
         least = [max(min(w, limit), need) for w, need in zip(longest_words, needs, strict=True)]
         if sum(least) <= room:
+            for at, cells in enumerate(columns):
+                is_names = widths[at] <= _LONGEST_WHOLE_NAME and " " not in "".join(cells)
+                if is_names and sum(least) - least[at] + widths[at] <= room:
+                    least[at] = widths[at]
             lacking = sum(widths) - sum(least)
             spare = min(room - sum(least), lacking)
             return [
