@@ -10,6 +10,7 @@ from runlake.pipelines.query.connection import Connection
 READS = "params attempts spread settings_diff"
 # Stands in for the settings of a run whose logs do not record them.
 NAME = "run"
+_SHORT_VALUE = 60
 
 _SETTINGS = """
     with given as (
@@ -78,9 +79,15 @@ def telling_keys(groups: Sequence[Group]) -> list[str]:
     def count(keys: list[str]) -> int:
         return len({tuple(group.settings[key] for key in keys) for group in groups})
 
+    def merit(key: str) -> tuple[bool, int]:
+        # A long value, such as a whole dictionary, is shown only where nothing else helps.
+        is_short = all(len(group.settings[key] or "") <= _SHORT_VALUE for group in groups)
+        told = count([*keys, key])
+        return is_short and told > count(keys), told
+
     keys: list[str] = []
     while count(keys) < len(groups):
-        keys.append(max(groups[0].settings, key=lambda key: count([*keys, key])))
+        keys.append(max(groups[0].settings, key=merit))
     return keys
 
 

@@ -10,6 +10,7 @@ from pytest import approx
 
 import runlake
 from runlake.pipelines.compare import bookkeeping
+from runlake.pipelines.compare.groups import Group, telling_keys
 from runlake.pipelines.present.comparison import compare_named
 from tests.support import losses, write_results, write_state
 
@@ -168,16 +169,33 @@ def test_what_is_bookkeeping():
     assert bookkeeping.without_seed("data_s1/seed_2", ["2"]) == "data_s1/seed_*"
 
 
-def test_the_command_prints_rows_and_says_the_rest_aside(cli):
+def test_the_command_prints_rows_and_a_verdict_and_says_the_rest_aside(cli):
     result = cli("compare", "lr", "ill/died", "--metric", "reward", "--by", "lr")
-    assert [line.split() for line in result.stdout.splitlines()][::4] == [
+    assert [line.split() for line in result.stdout.splitlines()][:5:4] == [
         ["lr", "runs", "mean", "interval", "difference", "noise", "verdict"],
         ["0.001", "3", "1.195", "1.054", "to", "1.336", "-2.0", "0.251", "worse"],
     ]
-    assert result.stderr.splitlines()[:2] == [
+    verdict = [
         "No clear winner: lr=0.1 leads, but is within seed noise of 1 other group.",
         "Left out: t/ill/died died or is still training, at step 19 of 20.",
     ]
+    assert result.stdout.splitlines()[-3:] == ["", *verdict]
+    assert result.stderr.startswith("Each run counts with")
+    as_csv = cli("compare", "lr", "ill/died", "--metric", "reward", "--by", "lr", "--format", "csv")
+    assert as_csv.stderr.splitlines()[:2] == verdict
+
+
+def test_an_empty_list_of_runs_is_not_all_of_them(sweeps):
+    with pytest.raises(runlake.RunlakeError, match="the list of runs is empty"):
+        runlake.compare([], metric="reward", warehouse=sweeps)
+
+
+def test_a_long_setting_is_shown_only_if_no_short_one_tells_groups_apart():
+    def groups(*rates):
+        return [Group({"dump": f"{at:99}", "lr": lr}, []) for at, lr in enumerate(rates)]
+
+    assert telling_keys(groups("0.1", "0.2")) == ["lr"]
+    assert telling_keys(groups("0.1", "0.1")) == ["dump"]
 
 
 def test_a_setting_may_have_the_name_of_a_column(cli):

@@ -31,7 +31,7 @@ def command(
     format: str | None,
     path: str | None,
 ) -> None:
-    """Say which of a run's checkpoints to ship, and whether its lead is beyond the error.
+    """Say which checkpoint to ship, and whether its lead is real.
 
     Each checkpoint is shown with its reward, evaluation loss and benchmarks, below the base model.
     Where there are per-question answers, the test is a paired one. RUN is as for `runlake show`.
@@ -45,7 +45,6 @@ def command(
 
     from runlake.cli import output
     from runlake.pipelines.present import shipping
-    from runlake.pipelines.present.printable import printable
     from runlake.pipelines.query.connection import Connection
 
     format = endings.rows_format(format, path)
@@ -60,9 +59,5 @@ def command(
         return db.sql("from chosen")
 
     output.answer(load_config(warehouse=warehouse), ask, shipping.READS, format, path)
-    if format == "table" and path is None:
-        with output.writing(None) as out:
-            out.writelines(f"{printable(line)}\n" for line in ["", *conclusion])
-    else:
-        output.tell(conclusion)
+    output.conclude(conclusion, format, path)
     output.tell(notes)

@@ -46,7 +46,7 @@ def command(
     format: str | None,
     path: str | None,
 ) -> None:
-    """Say which settings won, and which differences are only seed noise.
+    """Say which settings won by more than seed noise.
 
     Runs whose settings differ only in seed and bookkeeping are a group. A group is `worse` if its
     difference from the `best` is beyond the noise, `tied` if not, and `untested` with too few
@@ -65,19 +65,15 @@ def command(
 
     format = endings.rows_format(format, path)
     is_brief = format in ("table", "markdown")
+    conclusion: list[str] = []
     notes: list[str] = []
 
     def ask(db: Connection) -> DuckDBPyRelation:
         found = comparison.compare_named(db, metric, patterns, by, step, direction)
         if is_brief:
             found = comparison.shortened(found)
-        notes[:] = [
-            *filter(None, [comparison.conclusion(found)]),
-            *comparison.absentees(found),
-            comparison.method(found),
-            *found.notes,
-            *ranking.notes(db, metric, direction),
-        ]
+        conclusion[:] = filter(None, [comparison.conclusion(found), *comparison.absentees(found)])
+        notes[:] = [comparison.method(found), *found.notes, *ranking.notes(db, metric, direction)]
         db.register("compared", found.table())
         if not is_brief:
             return db.sql("from compared")
@@ -86,6 +82,7 @@ def command(
 
     reads = f"{comparison.READS} {ranking.READS}"
     output.answer(load_config(warehouse=warehouse), ask, reads, format, path)
+    output.conclude(conclusion, format, path)
     output.tell(notes)
 
 

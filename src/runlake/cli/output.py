@@ -7,7 +7,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import IO, TypeVar, cast
@@ -112,6 +112,15 @@ def save(path: str, content: bytes) -> None:
 def tell(notes: Iterable[str]) -> None:
     for note in notes:
         click.echo(printable(note), err=True)
+
+
+def conclude(lines: Sequence[str], format: str, path: str | None) -> None:
+    """A verdict is part of a printed table. Beside rows for a program or a file, it is a note."""
+    if format != "table" or path is not None:
+        tell(lines)
+    elif lines:
+        with writing(None) as out:
+            out.writelines(f"{printable(line)}\n" for line in ["", *lines])
 
 
 def screen_width(out: IO[str]) -> int | None:
