@@ -117,7 +117,8 @@ def _metric_hint(metric: str, known: list[str]) -> str:
         if entry.name in known and any(metric.lower() in keys for keys in entry.aliases.values()):
             return f" Did you mean {entry.name!r}?"
     containing = [name for name in known if metric.lower() in name.lower()]
-    return suggestion(metric, known) or f" There are:{_listing(containing or known)}"
+    lead = " These have it in their names:" if containing else " There are:"
+    return suggestion(metric, known) or f"{lead}{_listing(containing or known)}"
 
 
 def _ids_by_run(db: Connection) -> dict[str, list[str]]:

@@ -13,12 +13,12 @@ _ABOUT = """
 """
 
 
-def notes(db: Connection, metric: str, direction: str | None) -> list[str]:
+def notes(db: Connection, metric: str, direction: str | None, has_flags: bool = True) -> list[str]:
     """Which end is taken as best, and the catalogue's caveat. Some run must have the metric."""
     about = db.execute(_ABOUT, {"metric": metric, "direction": direction})
     applied, is_guess, caveats = about.fetchall()[0]
     end, other = ("Higher", "min") if applied == "max" else ("Lower", "max")
     order = f"{end} {metric} is taken as better."
     if direction is None:
-        order += " That is a guess." * is_guess + f" --direction {other} turns it."
+        order += " That is a guess." * is_guess + f" --direction {other} turns it." * has_flags
     return [order, f"Caveat: {caveats}"] if caveats else [order]

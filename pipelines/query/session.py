@@ -225,4 +225,5 @@ def _explaining(location: Location) -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        raise QueryError(location.explain(error)) from None
+        # The macros' own messages come with this heading, which says nothing.
+        raise QueryError(location.explain(error).removeprefix("Invalid Input Error: ")) from None

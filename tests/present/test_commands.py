@@ -4,6 +4,7 @@ import io
 import json
 import math
 import re
+import time
 from xml.etree import ElementTree
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 import runlake
-from runlake.cli import main
+from runlake.cli import COMMANDS, main, run_sheet
 from runlake.pipelines.present import image_chart
 from runlake.pipelines.present.curves import Curve, read_curves
 from runlake.pipelines.present.drawing import Drawing
@@ -238,3 +239,29 @@ def test_pictures(cli, tmp_path):
     cli("plot", "kl", "--output", tmp_path / "a.PNG")
     assert (tmp_path / "a.PNG").read_bytes().startswith(b"\x89PNG")
     assert ".png, .svg or .html" in cli("plot", "kl", "-o", tmp_path / "a.gif", code=2).stderr
+
+
+def test_a_run_that_has_just_logged_is_running_as_in_the_browser(cli, tmp_path):
+    for name, minutes in (("new", 29), ("old", 31)):
+        logged = [{"step": 1, "loss": 1.0}]
+        write_state(tmp_path / "t" / name, logged, time.time() - 60 * minutes, max_steps=9)
+    runlake.ingest(tmp_path / "t", warehouse=tmp_path / "wh", workers=1)
+    listed = cli("runs", warehouse=tmp_path / "wh").stdout
+    assert re.findall(r"(?m)1/9 +(\w+)", listed) == ["running", "idle"]
+
+
+def test_each_command_takes_one_line_of_the_help():
+    listed = CliRunner().invoke(main, ["--help"]).output.partition("Load logs:")[2]
+    assert re.findall(r"(?m)^  (\S*)", listed) == list(COMMANDS)
+
+
+def test_a_long_fact_is_wrapped_under_itself(monkeypatch):
+    monkeypatch.setattr(run_sheet, "screen_width", lambda out: 30)
+    out = io.StringIO()
+    run_sheet._write_pairs([("ids", "team/first-run, team/second-run")], out)
+    assert out.getvalue() == "  ids  team/first-run, team/\n       second-run\n"
+
+
+def test_errors_of_sql_read_as_plain_text(cli):
+    assert cli("sql", "from leaderboard('rewad')", code=1).stderr.startswith("Error: no metric is")
+    assert "\n  Candidate functions" in cli("sql", "select abs(1, 2)", code=1).stderr

@@ -32,7 +32,7 @@ class Compare(Question, frozen=True):
                 *comparison.absentees(found),
                 *renamed,
                 *found.notes,
-                *ranking.notes(db, self.metric, self.direction),
+                *ranking.notes(db, self.metric, self.direction, has_flags=False),
             ],
         }
 

@@ -12,7 +12,7 @@ from runlake.pipelines.errors import BrokenSqlWarning, RunlakeError, UsageError,
 from runlake.pipelines.memory import memory_shortage
 
 COMMANDS_BY_TASK = {
-    "Load logs": ("ingest", "init", "serve"),
+    "Load logs": ("init", "ingest", "serve"),
     "Look at runs": ("runs", "show", "plot", "ui", "sql"),
     "Decide": ("findings", "compare", "checkpoints", "completions"),
     "Share with the team": ("tag", "note", "alerts", "report", "export", "dashboard"),
@@ -52,7 +52,9 @@ class _Commands(click.Group):
         except RunlakeError as error:
             from runlake.pipelines.present.printable import printable
 
-            click.echo(f"Error: {printable(str(error), keep_lines=True)}", err=True)
+            # DuckDB indents with tabs.
+            message = printable(str(error).replace("\n\t", "\n  ").rstrip(), keep_lines=True)
+            click.echo(f"Error: {message}", err=True)
             ctx.exit(2 if isinstance(error, UsageError) else 1)
         except Exception as error:
             if (cause := memory_shortage(error)) is None:
@@ -91,8 +93,13 @@ def _telling_of_broken_sql() -> Iterator[None]:
 def main() -> None:
     """Turn training logs into a Parquet warehouse that answers SQL.
 
+    A RUN is a run's id, a folder above it, a part of it, a pattern such as '*lr-1e-?', or
+    tag:KEY=VALUE. `runlake COMMAND --help` has each command's options.
+
     \b
     Example:
       runlake ingest outputs/
+      runlake runs --metric reward
+      runlake findings
       runlake sql "select run_id, late_mean from run_metrics where metric = 'reward'"
     """

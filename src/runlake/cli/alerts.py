@@ -41,7 +41,7 @@ def command(
     format: str | None,
     path: str | None,
 ) -> None:
-    """List the alerts that were sent or are waiting, the newest first.
+    """List the alerts that were sent or are waiting.
 
     Each ingest sends new findings to the [alerts.NAME] in runlake.toml. --test exits with 1 if a
     message did not arrive. A RUN is as for `runlake runs`.

@@ -27,11 +27,11 @@ def command(
     format: str | None,
     path: str | None,
 ) -> None:
-    """Show the best and the worst completion of each prompt, with their scores.
+    """Show the best and the worst completion of each prompt.
 
-    RUN is its id, or a part that no other run's id has. They are ranked by the reward, or where
-    that is not known by the sum of the functions' scores. In every format but table, each
-    completion is one row.
+    RUN is its id, or a part that no other run's id has. Completions are ranked by the reward, or
+    where that is not known by the sum of the functions' scores. In every format but table, each
+    is one row.
 
     \b
     Example:

@@ -19,7 +19,7 @@ from runlake.pipelines.present.printable import printable
     help="The DuckDB file that Superset is to open. Default: the warehouse's warehouse.duckdb.",
 )
 def command(target: str, warehouse: str | None, database: str | None) -> None:
-    """Write a Superset dashboard: team overview, sick runs, a sweep and cost.
+    """Write a Superset dashboard of runs, findings, sweeps and cost.
 
     TARGET is a folder for `superset import-directory --overwrite`, or a name that ends in .zip for
     the import button on Superset's list of dashboards.

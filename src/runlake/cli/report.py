@@ -28,7 +28,7 @@ from runlake.pipelines.errors import QueryError
 def command(
     patterns: tuple[str, ...], warehouse: str | None, metrics: tuple[str, ...], path: str
 ) -> None:
-    """Write the pages of `runlake ui` as one HTML file that works offline.
+    """Write the pages of `runlake ui` as one offline HTML file.
 
     It holds up to 5,000 runs, the latest updated first. The more runs, the fewer points each
     curve keeps, though always its highs and lows. A RUN is as for `runlake runs`.

@@ -1,11 +1,14 @@
 """The layout of `runlake show`."""
 
+import sys
 from collections.abc import Sequence
+from itertools import chain, repeat
 from typing import IO
 
 from runlake.cli.output import screen_width
 from runlake.cli.prose import styled, write_findings
 from runlake.cli.tables import markdown_text, write_markdown, write_table
+from runlake.cli.wrapping import wrapped
 from runlake.pipelines.model.logs import INTERRUPTED
 from runlake.pipelines.present.findings import Finding
 from runlake.pipelines.present.overview import Overview, Row
@@ -13,6 +16,7 @@ from runlake.pipelines.present.printable import printable
 from runlake.pipelines.present.text_chart import sparkline
 from runlake.schemas.tables import USER
 
+_LEAST_ROOM = 20
 _STATISTICS = {"first": "first_value", "last": "last_value", "min": "min_value", "max": "max_value"}
 
 
@@ -159,4 +163,9 @@ def _write_curves(overview: Overview, out: IO[str], is_markdown: bool) -> None:
 
 def _write_pairs(pairs: Sequence[tuple[str, str]], out: IO[str]) -> None:
     width = max((len(printable(name)) for name, _ in pairs), default=0)
-    out.writelines(f"  {printable(name):{width}}  {printable(text)}\n" for name, text in pairs)
+    room = max((screen_width(out) or sys.maxsize) - width - 4, _LEAST_ROOM)
+    for name, text in pairs:
+        names = chain([printable(name)], repeat(""))
+        out.writelines(
+            f"  {next(names):{width}}  {line}\n" for line in wrapped(printable(text), room)
+        )

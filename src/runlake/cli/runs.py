@@ -14,8 +14,9 @@ _BRIEF = """
     concat_ws('/', global_step, max_steps) as steps,
     case
         when status != 'unfinished' then status
+        when updated_at > now() - interval 30 minute then 'running'
         when updated_at > now() - interval 2 hour
-            then format('idle {}m', greatest(date_sub('minute', updated_at, now()), 0))
+            then format('idle {}m', date_sub('minute', updated_at, now()))
         when updated_at > now() - interval 2 day
             then format('idle {}h', date_sub('hour', updated_at, now()))
         else format('idle {}d', date_sub('day', updated_at, now()))
@@ -53,12 +54,12 @@ def command(
     format: str | None,
     path: str | None,
 ) -> None:
-    """List runs, with their progress, their tags and the kinds of their warnings and errors.
+    """List runs, with their progress, findings and tags.
 
     A RUN is a run's id, a folder above it, a part of it, a pattern such as '*lr-1e-?', or
     tag:KEY=VALUE. Tables and Markdown are brief; CSV and JSON have more columns, at full
-    precision. A run that has neither finished nor crashed is "idle" for as long as it has logged
-    nothing.
+    precision. A run that has neither finished nor crashed is "running" if it logged in the last
+    half hour, and otherwise "idle".
 
     \b
     Example:

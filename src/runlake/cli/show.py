@@ -13,11 +13,12 @@ from runlake.pipelines.config import load_config
 def command(
     run: str, warehouse: str | None, is_whole: bool, format: str | None, path: str | None
 ) -> None:
-    """Describe one run: its tags, notes, attempts, settings, curves, findings and guesses.
+    """Describe one run: its attempts, settings, curves and findings.
 
-    RUN is its id, or a part that no other run's id has. In a curve, each character is the mean
-    of some steps, and ! marks a NaN or an infinity. JSON, CSV and Parquet have one row: the
-    columns of `runs`, and lists of all the rest.
+    RUN is its id, or a part that no other run's id has. Its tags and notes are shown too, and what
+    had to be guessed in its logs. In a curve, each character is the mean of some steps, and ! marks
+    a NaN or an infinity. JSON, CSV and Parquet have one row: the columns of `runs`, and lists of
+    all the rest.
 
     \b
     Example:

@@ -10,7 +10,7 @@ from runlake.pipelines.present.printable import printable
 @click.command("verify")
 @options.warehouse
 def command(warehouse: str | None) -> None:
-    """Check the warehouse against its checksums, schemas and invariants.
+    """Check the warehouse's checksums, schemas and invariants.
 
     Reads every file and changes no data, so it may run during an ingest. Prints one line for
     each problem, and exits with 1 if there is any.
