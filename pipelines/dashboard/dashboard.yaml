@@ -22,7 +22,6 @@ datasets:
       total_with_errors: list_sum(each_run(if(health = 'error', gpu_hours, 0 * gpu_hours)))
       recency: max(epoch(last_logged))
       cost: coalesce(max(gpu_hours), -1)
-      sweeps_first: if(count(distinct run_id) > 1, 0, 1e12) - max(epoch(last_logged))
   findings:
     text: [severity, kind, curve, detail]
     numbers: [first_step]
@@ -47,6 +46,7 @@ datasets:
       merit: max(if(higher_is_better, late_mean, -late_mean))
       mean_merit: >-
         list_avg(each_run(if(is_short, null, if(higher_is_better, late_mean, -late_mean))))
+      sweeps_first: if(count(distinct run_id) > 1, 0, 1e12) - max(epoch(last_logged))
       usual_metrics_first: >-
         min(coalesce(list_position(['reward', 'eval/loss', 'loss'], metric), 9) || metric)
       usual_settings_first: >-
@@ -94,7 +94,7 @@ filters:
   - {title: Run by, dataset: runs, column: run_by}
   - {title: Run, dataset: runs, column: run, within: [Source]}
   - {title: Last logged, dataset: runs, column: last_logged}
-  - {title: Sweep, tab: Sweep, dataset: runs, column: folder, first_by: sweeps_first,
+  - {title: Sweep, tab: Sweep, dataset: scores, column: folder, first_by: sweeps_first,
      within: [Source, Tag, Run by]}
   - {title: Metric, tab: Sweep, dataset: scores, column: metric, first_by: usual_metrics_first,
      within: [Sweep]}
@@ -152,6 +152,7 @@ tabs:
         columns: [metric, setting, setting_value]
         measures: [mean, deviation, lowest, highest, runs_counted, runs_left_out]
         order_by: mean_merit
+        where: run_id is not null
         height: 38
     - curves: {kind: lines, title: Curves of the latest 20 runs, dataset: curves, measure: mean,
                along: step, split: line, limit: 20, order_by: recency}
@@ -162,6 +163,7 @@ tabs:
         columns: [run, setting, setting_value, metric, late_mean, min_value, max_value, last_step,
                   non_finite_points, status, health]
         order_by: merit
+        where: run_id is not null
 
   Cost:
     - gpu_hours: {kind: number, title: GPU-hours, dataset: runs, measure: total_gpu_hours,

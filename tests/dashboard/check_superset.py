@@ -1,7 +1,9 @@
 """The dashboard in a real Superset and a real browser. Only `make superset` runs this file."""
 
 import os
+import re
 import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ from tests.dashboard.expected import expected_rows
 from tests.dashboard.superset import DEFINITION, Superset, Visitor
 from tests.support import SIMULATED, losses, run_command, write_state
 
+MANUAL = Path(__file__).parents[2] / "docs/superset.md"
 PICTURES = Path(__file__).parents[2] / "build/superset-pictures"
 COUNTS = {
     "database": 1,
@@ -71,13 +74,20 @@ def expected(warehouse, *where, **choices):
         return expected_rows(db, *where, **choices)
 
 
-def test_a_zip_imports_twice_and_shows_one_bare_run(visitor, logs, warehouse, tmp_path):
-    write_state(logs / "first", losses([1]))
+def test_a_zip_imports_twice_and_shows_no_run_and_then_one(visitor, logs, warehouse, tmp_path):
+    write_state(logs / "gone", losses([1]))
     runlake.ingest(logs, warehouse=warehouse)
+    run_command("forget", "team/gone", "--warehouse", warehouse, check=True)
+    shutil.rmtree(logs / "gone")
     run_command("dashboard", tmp_path / "runlake.zip", "--warehouse", warehouse, check=True)
     for _ in range(2):
         visitor.upload(tmp_path / "runlake.zip")
         assert {kind: len(visitor.listed(kind)) for kind in COUNTS} == COUNTS
+    visitor.open()
+    assert visitor.rows(PICTURES / "empty") == expected(warehouse)
+
+    write_state(logs / "first", losses([1]))
+    runlake.ingest(logs, warehouse=warehouse)
     visitor.open()
     bare = expected(warehouse, sweep="team", setting="(none differs)")
     assert visitor.rows(PICTURES / "bare") == bare
@@ -96,10 +106,33 @@ def test_every_chart_equals_sql_and_follows_an_ingest(visitor, install, logs, wa
     assert visitor.rows() == expected(warehouse) != before
 
 
-def test_filters_reach_every_chart(visitor, install, logs, warehouse):
+def test_every_chart_follows_a_scheduled_export(visitor, install, logs, warehouse, tmp_path):
+    (tmp_path / "runlake.toml").write_text('export = { location = "bi", keep = 1 }')
+
+    def export():
+        run_command("export", "--warehouse", warehouse, cwd=tmp_path, check=True)
+
+    team.first_week(logs, warehouse)
+    export()
+    [recipe] = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    with chdir(tmp_path):
+        exec(recipe.replace("/data", str(tmp_path)))
+    install("--database", tmp_path / "bi.duckdb")
+    visitor.open()
+    assert visitor.rows() == (before := expected(warehouse))
+
+    for day in (25, 26):
+        team.next_day(logs, warehouse, day)
+        export()
+    visitor.open()
+    assert visitor.rows(PICTURES / "export") == expected(warehouse) != before
+
+
+def test_filters_reach_every_chart(visitor, install, logs, warehouse, tmp_path):
     team.first_week(logs, warehouse)
     runlake.ingest(SIMULATED, warehouse=warehouse)
-    install("--warehouse", warehouse)
+    run_command("export", "--views", tmp_path / "team.duckdb", "--warehouse", warehouse, check=True)
+    install("--database", tmp_path / "team.duckdb")
 
     visitor.open()
     visitor.choose("Source", "simulated")

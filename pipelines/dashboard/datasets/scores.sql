@@ -30,3 +30,9 @@ join run_metrics as m on m.run_id = r.run_id
 left join catalogue as c on c.metric = m.metric
 left join varied as v on v.folder = r.folder
 left join settings as s on s.run_id = r.run_id and s.key = v.key
+
+union all by name
+
+-- Superset shows no tab until each of the sweep's filters has a value to begin with.
+select '(no curves yet)' as folder, '(none)' as metric, '(none)' as setting
+where not exists (from run_metrics)
