@@ -14,7 +14,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from runlake.pipelines.export.exporter import Digest, Exporter
+from runlake.pipelines.export.exporter import Digest, Draft, Exporter
 from runlake.pipelines.export.folder import UNFINISHED, WHOLE, Contents, Folder
 from runlake.pipelines.export.write import ExportResult
 from runlake.sql.generated import identifier
@@ -27,6 +27,8 @@ _PARTS = "0123456789abcdef"
 # to another run, so they do not go by it.
 _DIVIDED_BY = ("evaluation_id", "path", "run_id")
 _FINGERPRINT = "runlake.fingerprint"
+# Parts that are written together have small row groups, whose notes wait in memory for the footers.
+_ROWS_IN_PASS = 25_000_000
 
 
 class _Stored(NamedTuple):
@@ -108,23 +110,35 @@ def _apply(
     earlier_tables: list[str],
 ) -> None:
     """All files are written before the first is published, so the tables differ only briefly."""
-    drafts = {}
-    for done, change in enumerate(changes):
-        exporter.progress(f"Writing {CURRENT}/{change.table}", done, len(changes))
-        drafts[change] = exporter.scratch / f"{change.table}.{change.part}"
-        where = f"{_part_of_row(exporter, change.table)} = '{change.part}'"
-        footer = {_FINGERPRINT: change.fingerprint}
-        exporter.write(change.table, drafts[change], "parquet", where, footer)
+    drafts = _write_drafts(exporter, changes, contents.rows)
     touched = dict.fromkeys([*earlier_tables, *contents.rows])
     folder.replace(UNFINISHED, msgspec.structs.replace(contents, rows=touched, tables={}))
     for table in touched.keys() - contents.rows.keys():
         folder.remove_table(table, map(_file_name, _PARTS))
     # A run that was merged into another should leave its part before it shows in the other's.
     for change in sorted(changes, key=lambda change: change.rows_gained):
-        folder.put(f"{change.table}/{_file_name(change.part)}", drafts[change])
+        folder.put(f"{change.table}/{_file_name(change.part)}", drafts[change].file)
     folder.replace(WHOLE, contents)
     folder.delete(UNFINISHED)
     folder.delete_abandoned_drafts()
+
+
+def _write_drafts(
+    exporter: Exporter, changes: list[_Change], rows: dict[str, int]
+) -> dict[_Change, Draft]:
+    drafts = {
+        one: Draft(exporter.scratch / f"{one.table}.{one.part}", {_FINGERPRINT: one.fingerprint})
+        for one in changes
+    }
+    done = 0
+    for table, count in rows.items():
+        due = [(one.part, drafts[one]) for one in changes if one.table == table]
+        passes = min(len(due), 1 + count // _ROWS_IN_PASS)
+        for together in (dict(due[first::passes]) for first in range(passes)):
+            exporter.progress(f"Writing {CURRENT}/{table}", done, len(changes))
+            exporter.write_parts(table, _part_of_row(exporter, table), together)
+            done += len(together)
+    return drafts
 
 
 def _stored(folder: Folder, table: str, part: str) -> _Stored:
@@ -141,7 +155,7 @@ def _part_of_row(exporter: Exporter, table: str) -> str:
     for name in _DIVIDED_BY:
         if columns.get(name) == "varchar":
             return f"left(md5(coalesce({identifier(name)}, '')), 1)"
-    return f"'{_PARTS[0]}'"
+    return f"'{_PARTS[0]}'::varchar"
 
 
 def _file_name(part: str) -> str:

@@ -1,17 +1,21 @@
 """Write the tables of one committed state to local files, sorted and in bounded memory."""
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from runlake.pipelines.config import Config
 from runlake.pipelines.export.csv_cells import csv_cells
 from runlake.pipelines.export.plain_types import column_kinds, plain_columns
+from runlake.pipelines.export.ranges import ranges
 from runlake.pipelines.export.tables import EXPORTED, Description, chosen_tables, describe
 from runlake.pipelines.ingest.summary import Progress
 from runlake.pipelines.query import session
@@ -20,25 +24,23 @@ from runlake.schemas.tables import TABLES
 from runlake.sql.generated import identifier, literal
 
 FileFormat = Literal["parquet", "csv"]
+T = TypeVar("T")
 
-_COPY_OPTIONS = {
-    # Snappy and the first version's encodings are what every Parquet reader has.
-    "parquet": "format parquet, compression snappy, parquet_version v1, "
-    "row_group_size_bytes '32MB'",
-    "csv": "format csv, header, compression none",
-}
 # With Python and what DuckDB does not count, this keeps the process within 512 MB. Each thread
 # needs its own share of it.
 _MEMORY, _THREADS = "256MB", 2
-# A table is sorted a range at a time, since one sort would spill many times its size to disk.
-# Each range may cost a scan of the table, so there are never many.
-_ROWS_IN_RANGE, _MOST_RANGES = 500_000, 32
 
 
 class Digest(NamedTuple):
     rows: int
     # Equal for equal rows in any order.
     checksum: int
+
+
+class Draft(NamedTuple):
+    file: Path
+    # What the file keeps in its metadata.
+    footer: dict[str, str]
 
 
 class Written(NamedTuple):
@@ -62,9 +64,6 @@ class Exporter:
         db.execute("set temp_directory = ?", [str(scratch / "spill")])
         db.execute("set enable_external_file_cache = false; set parquet_metadata_cache = false")
         db.execute(f"set threads = {_THREADS}")
-        # With it, a column that happens to hold no null is declared as one that never can, and the
-        # files of one table differ in their schemas.
-        db.execute("set disabled_optimizers = 'statistics_propagation'")
 
     def add(self, table: str) -> None:
         name = identifier(table)
@@ -77,7 +76,7 @@ class Exporter:
             self._db.execute(f"create or replace view {name} as from {kept}")
             self._db.execute(f"set threads = {_THREADS}")
         self.tables[table] = column_kinds(self._db, f"from {name}")
-        self._exported[table] = column_kinds(self._db, self._plain(table, f"from {name}"))
+        self._exported[table] = column_kinds(self._db, self._plain(table))
 
     def column_kinds(self, table: str) -> dict[str, str]:
         """As they are exported."""
@@ -94,76 +93,86 @@ class Exporter:
         )
         return {name: Digest(rows, checksum) for name, rows, checksum in groups}
 
-    def write(
-        self,
-        table: str,
-        file: Path,
-        file_format: FileFormat,
-        where: str = "true",
-        footer: Mapping[str, str] = {},
-    ) -> Written:
-        """A Parquet file keeps the `footer` in its metadata."""
-        options = f"{_COPY_OPTIONS[file_format]}, use_tmp_file false"
-        if footer:
-            pairs = ", ".join(f"{literal(key)}: {literal(text)}" for key, text in footer.items())
-            options += f", kv_metadata {{{pairs}}}"
-        chosen = f"from {identifier(table)} where {where}"
-        columns = list(self._exported[table])
-        with TemporaryDirectory(dir=self.scratch) as folder:
-            rows = self._in_order(table, chosen, Path(folder))
-            if file_format == "csv":
-                cells = csv_cells(self._db, self._plain(table, chosen), self.column_kinds(table))
-                listed = ", ".join(f"{cell} as {identifier(name)}" for name, cell in cells.items())
-                rows = f"select {listed} from ({rows})"
-                columns = list(cells)
-            [(count,)] = self._run(f"copy ({rows}) to {literal(str(file))} ({options})")
-        return Written(count, columns)
+    def write(self, table: str, file: Path, file_format: FileFormat) -> Written:
+        if file_format == "csv":
+            return self._write_csv(table, file)
+        count = 0
+        with self._parquet_writer(table, file) as writer:
+            for query in self._in_order(table):
+                count += self._append(query, writer.write_table)
+        return Written(count, list(self._exported[table]))
 
-    def _in_order(self, table: str, chosen: str, folder: Path) -> str:
-        """A query for the chosen rows by their key, and where that is not enough by all else."""
-        about = self.description(table)
-        columns = about.key if about.key_is_unique else [*about.key, *self.tables[table]]
-        order = ", ".join(map(identifier, dict.fromkeys(columns)))
-        ranges = self._ranges(table, about.key, chosen)
-        if len(ranges) == 1:
-            return self._plain(table, f"{chosen} order by {order}")
-        files = [literal(str(folder / f"{number}.parquet")) for number in range(len(ranges))]
-        for condition, file in zip(ranges, files, strict=True):
-            rows = self._plain(table, f"{chosen} and {condition} order by {order}")
-            self._run(f"copy ({rows}) to {file} ({_COPY_OPTIONS['parquet']})")
-        return f"from read_parquet([{', '.join(files)}], hive_partitioning = false)"
+    def write_parts(self, table: str, group: str, drafts: Mapping[str, Draft]) -> None:
+        """A Parquet file for each of these values of the expression `group`, in one pass."""
+        with ExitStack() as stack:
+            writers = {}
+            for name, (file, footer) in drafts.items():
+                writers[name] = stack.enter_context(self._parquet_writer(table, file))
+                writers[name].add_key_value_metadata(footer)
 
-    def _ranges(self, table: str, key: tuple[str, ...], chosen: str) -> list[str]:
-        """Conditions on the first column of the key, in order, of which each row meets one."""
-        if not key or self.tables[table][key[0]] != "varchar":
-            return ["true"]
-        first = identifier(key[0])
-        starts = self._run(f"""
-            select min(value) from (
-                select
-                    value,
-                    (sum(size) over (order by value) - size)
-                        // greatest({_ROWS_IN_RANGE}, sum(size) over () // {_MOST_RANGES}) as range
-                from (select {first} as value, count(*) as size from ({chosen}) group by 1)
-            )
-            where range > 0 group by range order by range""")
-        # As bytes, since a name may hold a character that no literal can.
-        limits = [f"decode(unhex('{start.encode().hex()}'))" for (start,) in starts]
-        lower = ["true", *(f"{first} >= {limit}" for limit in limits)]
-        upper = [*(f"{first} < {limit}" for limit in limits), "true"]
-        return [f"{low} and {high}" for low, high in zip(lower, upper, strict=True)]
+            def deal_out(rows: pa.Table) -> None:
+                start, groups = 0, rows.column(0)
+                for name, count in (one.values() for one in groups.value_counts().to_pylist()):
+                    writers[name].write_table(rows.remove_column(0).slice(start, count))
+                    start += count
 
-    def _plain(self, table: str, rows: str) -> str:
-        return f"select {plain_columns(self.tables[table])} from ({rows}) as stored"
+            where = f"{group} in ({', '.join(map(literal, drafts))})"
+            for query in self._in_order(table, where, group):
+                self._append(query, deal_out)
+
+    def _write_csv(self, table: str, file: Path) -> Written:
+        cells = csv_cells(self._db, self._plain(table), self.column_kinds(table))
+        listed = ", ".join(f"{cell} as {identifier(name)}" for name, cell in cells.items())
+        piece, count = self.scratch / "piece.csv", 0
+        with file.open("wb") as whole:
+            for at, query in enumerate([f"{self._plain(table)} limit 0", *self._in_order(table)]):
+                count += self._run(
+                    f"copy (select {listed} from ({query})) to {literal(str(piece))} "
+                    f"(format csv, header {at == 0}, use_tmp_file false)"
+                )[0][0]
+                with piece.open("rb") as rows:
+                    shutil.copyfileobj(rows, whole)
+        return Written(count, list(cells))
+
+    def _parquet_writer(self, table: str, file: Path) -> pq.ParquetWriter:
+        schema = self._db.sql(f"{self._plain(table)} limit 0").to_arrow_table().schema
+        # Snappy and the first version's encodings are what every Parquet reader has.
+        return pq.ParquetWriter(
+            file, schema, compression="snappy", version="1.0", store_schema=False
+        )
+
+    def _in_order(self, table: str, where: str = "true", group: str | None = None) -> Iterator[str]:
+        """Queries that give the rows by their key, and where that is not enough by all else.
+
+        With a `group`, that is each query's first column, and it is sorted by that first.
+        """
+        about, kinds = self.description(table), self.tables[table]
+        order = list(dict.fromkeys(about.key if about.key_is_unique else [*about.key, *kinds]))
+        first = f"{group}, " if group else ""
+        by = first + ", ".join(f"stored.{identifier(name)}" for name in order)
+        for rows in ranges(self._run, f"from {identifier(table)} where {where}", kinds, order):
+            yield f"select {first}{plain_columns(kinds)} from ({rows}) as stored order by {by}"
+
+    def _plain(self, table: str) -> str:
+        return f"select {plain_columns(self.tables[table])} from {identifier(table)} as stored"
+
+    def _append(self, query: str, write: Callable[[pa.Table], object]) -> int:
+        """Holds the rows no longer than it takes to write them."""
+        rows = self._limited(lambda: self._db.sql(query).to_arrow_table())
+        write(rows)
+        return len(rows)
 
     def _run(self, statement: str) -> list[tuple[Any, ...]]:
+        return self._limited(lambda: self._db.execute(statement).fetchall())
+
+    def _limited(self, work: Callable[[], T]) -> T:
         try:
             self._db.execute(f"set memory_limit = '{_MEMORY}'")
-            return self._db.execute(statement).fetchall()
+            return work()
         except duckdb.OutOfMemoryException:
             # DuckDB cannot move all kinds of work to disk. An export matters more than the limit.
             self._db.execute("reset memory_limit")
-            return self._db.execute(statement).fetchall()
+            return work()
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from runlake.sql.generated import identifier, literal
 _KEPT = ("boolean", "integer", "bigint", "date")
 _WHOLE = ("tinyint", "smallint", "hugeint", "utinyint", "usmallint", "uinteger", "ubigint")
 _FRACTIONAL = ("double", "float", "decimal")
-_NESTED = ("list", "array", "struct", "map")
+NESTED = ("list", "array", "struct", "map")
 
 
 def column_kinds(db: Connection, query: str) -> dict[str, str]:
@@ -34,7 +34,7 @@ def _plain(name: str, kind: str) -> str:
         return f"case when isfinite({column}) then {column}::double end"
     if kind == "timestamp with time zone":
         return f"make_timestamp(epoch_us({column}))"
-    return f"to_json({column})::varchar" if kind in _NESTED else f"{column}::varchar"
+    return f"to_json({column})::varchar" if kind in NESTED else f"{column}::varchar"
 
 
 def _non_finite_flags(names: list[str]) -> list[str]:

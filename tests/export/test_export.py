@@ -14,7 +14,7 @@ import pytest
 
 import runlake
 from runlake.pipelines.config import load_config
-from runlake.pipelines.export import exporter, write
+from runlake.pipelines.export import exporter, ranges, write
 from runlake.pipelines.export.folder import Folder
 from runlake.pipelines.export.tables import EXPORTED
 from runlake.pipelines.locations import Location
@@ -80,7 +80,7 @@ def test_rows_are_sorted_by_their_key_in_one_range_or_many(
 ):
     tables = ["metrics", "superseded", "steps", "log_files"]
     export(warehouse, tmp_path / "one", file_format, tables=tables)
-    monkeypatch.setattr(exporter, "_ROWS_IN_RANGE", 1)
+    monkeypatch.setattr(ranges, "_RANGE_BYTES", 1000)
     export(warehouse, tmp_path / "many", file_format, tables=tables)
     read = pq.read_table if file_format == "parquet" else pyarrow.csv.read_csv
     for name, table in json.loads((tmp_path / "one/_export.json").read_text())["tables"].items():
