@@ -124,7 +124,7 @@ def _apply(
 
 
 def _write_drafts(
-    exporter: Exporter, changes: list[_Change], rows: dict[str, int]
+    exporter: Exporter, changes: list[_Change], rows: dict[str, int | None]
 ) -> dict[_Change, Draft]:
     drafts = {
         one: Draft(exporter.scratch / f"{one.table}.{one.part}", {_FINGERPRINT: one.fingerprint})
@@ -133,7 +133,7 @@ def _write_drafts(
     done = 0
     for table, count in rows.items():
         due = [(one.part, drafts[one]) for one in changes if one.table == table]
-        passes = min(len(due), 1 + count // _ROWS_IN_PASS)
+        passes = min(len(due), 1 + (count or 0) // _ROWS_IN_PASS)
         for together in (dict(due[first::passes]) for first in range(passes)):
             exporter.progress(f"Writing {CURRENT}/{table}", done, len(changes))
             exporter.write_parts(table, _part_of_row(exporter, table), together)

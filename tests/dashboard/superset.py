@@ -17,6 +17,8 @@ DEFINITION = load()
 # The packaged page asks scarf.sh for a tracking pixel, whatever the environment says.
 SETTINGS = """
 SECRET_KEY = {secret!r}
+# On a busy machine a chart can take longer than the usual minute.
+SUPERSET_WEBSERVER_TIMEOUT = 180
 TALISMAN_CONFIG = {{
     "content_security_policy": {{"img-src": ["'self'", "blob:", "data:"]}},
     "force_https": False,
