@@ -28,9 +28,12 @@ def blocks(page, language):
 def run_lines(text):
     lines = re.findall(r"(?m)^ *runlake (.*)", text)
     assert lines
+    printed = ""
     for line in lines:
-        result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+        result = CliRunner().invoke(main, shlex.split(line, comments=True), catch_exceptions=False)
         assert (result.exit_code, bool(result.output)) == (0, True), (line, result.output)
+        printed += result.stdout
+    return printed
 
 
 def run_python(*scripts):
@@ -69,8 +72,12 @@ def test_settings_in_the_manual_load(page, tmp_path):
         load_config(tmp_path / "runlake.toml")
 
 
-def test_the_readme_and_the_python_and_bi_examples_run(clone, with_catalog):
-    run_lines("".join(blocks("README.md", "sh") + blocks("export.md", "sh")))
+def test_the_examples_of_the_readme_and_the_pages_run(clone, with_catalog):
+    pages = "README export ingest cli views findings provenance deciding reward-hacking checkpoints"
+    printed = run_lines(
+        "".join(text for one in pages.split() for text in blocks(f"{one}.md", "sh"))
+    )
+    assert blocks("deciding.md", "text")[0] in printed
     recipes = [text.replace("/data/", f"{clone}/") for text in blocks("bi.md", "python")]
     run_python(*blocks("README.md", "python"), *blocks("python.md", "python"), *recipes)
 
