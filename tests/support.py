@@ -26,6 +26,8 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 SIMULATED = EXAMPLES / "logs/simulated"
 CLIENTS = EXAMPLES / "logs/clients"
 CLIENTS_TRUTH = Path(__file__).parent / "logs/clients-truth"
+HARNESSES = Path(__file__).parent / "logs/harnesses"
+LOGGERS = Path(__file__).parent / "logs/loggers"
 ROLLOUTS = Path(__file__).parent / "logs/rollouts"
 
 

@@ -12,7 +12,7 @@ import pytest
 import runlake
 from tests.benchmark_scores import result_files as files
 from tests.benchmark_scores.result_files import LATER, lines, stamp, write
-from tests.support import ROLLOUTS, rows
+from tests.support import HARNESSES, ROLLOUTS, rows
 
 STAMP = stamp(LATER)
 SECRET = "sk-Zx81kQp0Lm3Vt7Yw2Nc5Rb9D"
@@ -94,6 +94,12 @@ def write_lighteval(logs):
         "suite|mmlu:a": {"original_num_docs": 40, "effective_num_docs": 40},
         "suite|mmlu:b": {"original_num_docs": 90, "effective_num_docs": 90},
     }
+    # One metric, and a group of them.
+    for task, metric in {
+        "a": {"metric_name": "em", "higher_is_better": True},
+        "b": {"metric_name": ["em"], "higher_is_better": {"em": False}},
+    }.items():
+        document["config_tasks"][f"suite|mmlu:{task}"]["metrics"] = [metric]
     write(logs / f"light/results/org/m/results_{STAMP}.json", document)
     details = logs / f"light/details/org/m/{STAMP}/details_suite|mmlu:a|5_{STAMP}.parquet"
     row = {"doc": {"id": "3", "query": "q"}, "model_response": {"text": ["B"]}, "metric": {"em": 1}}
@@ -215,6 +221,10 @@ def test_lighteval_averages_have_no_error(db):
         ("mmlu:a", 0.1, 40, 5, False, False, 2344),
         ("mmlu:b", 0.1, 50, 5, True, False, 2344),
     ]
+    assert scores(db, "light/", "task, higher_is_better")[2:] == [
+        ("mmlu:a", True),
+        ("mmlu:b", False),
+    ]
     assert answers(db, "light/") == [("mmlu:a", "3", "em", "none", 1.0, "B")]
 
 
@@ -298,6 +308,25 @@ def test_real_results_keep_their_scores_and_find_their_checkpoints(tmp_path):
     query = "select run_id, step, value, is_partial from benchmark_scores where metric = 'acc'"
     assert len(expected) == 11
     assert sorted(rows(tmp_path, query), key=str) == sorted(expected, key=str)
+
+
+def test_files_that_inspect_and_evalscope_wrote(tmp_path):
+    runlake.ingest(HARNESSES, warehouse=tmp_path, workers=1)
+    query = """
+        select task, s.value, questions, stderr, list(a.value order by question_id)
+        from benchmark_scores s join benchmark_answers a using (evaluation_id, task, metric)
+        group by path, task, s.value, questions, stderr order by all
+    """
+    assert rows(tmp_path, query) == [
+        ("general_mcq:large", 0.6667, 3, None, [1, 0, 1]),
+        ("general_mcq:small", 0.75, 4, None, [1, 0, 1, 1]),
+        # Inspect's archive, with two epochs, and its JSON log.
+        *[("sums", 0.75, 4, 0.25, [1, 1, 1, 0])] * 2,
+    ]
+    groups = "select task, value, questions from benchmark_scores where is_group"
+    assert rows(tmp_path, groups) == [("general_mcq", 0.7143, 7)]
+    assert rows(tmp_path, "select status, count(*) from log_files group by all") == [("ok", 6)]
+    assert rows(tmp_path, "select count(*) from runs") == [(0,)]
 
 
 def test_public_files(shared_logs, tmp_path):

@@ -1,4 +1,4 @@
-"""The sample and public logs, against readings that share no code with runlake."""
+"""Whole trainer states, against readings that share no code with runlake."""
 
 import json
 import math
@@ -12,7 +12,16 @@ import polars
 import pytest
 
 import runlake
-from tests.support import contents, plain_duckdb, rows, run_command
+from tests.support import (
+    CLIENTS,
+    ROLLOUTS,
+    SIMULATED,
+    call_command,
+    contents,
+    plain_duckdb,
+    rows,
+    run_command,
+)
 
 
 def history_of(file):
@@ -40,32 +49,47 @@ def samples(shared_logs, tmp_path_factory):
     return warehouse
 
 
-def test_plain_engines_read_the_samples_bit_for_bit(samples, shared_logs):
+@pytest.fixture(scope="module")
+def own_states(tmp_path_factory):
+    """Like the samples, but part of the project. Their warehouse lies beside them."""
+    folder = tmp_path_factory.mktemp("own") / "own"
+    folder.mkdir()
+    for run in (CLIENTS / "grpo/out", CLIENTS / "dpo/out", SIMULATED / "lr-2e-5-diverges"):
+        shutil.copy(run / "trainer_state.json", folder / f"{run.parent.name}.txt")
+    runlake.ingest(folder, warehouse=folder.with_name("warehouse"), workers=1)
+    return folder
+
+
+def read_bit_for_bit(warehouse, states):
+    """Fails unless plain engines read what was logged. Gives the count of points, and the NaNs."""
     logged = Counter(
-        (f"samples/{file.name}", *point)
-        for file in (shared_logs / "samples").iterdir()
+        (f"{states.name}/{file.name}", *point)
+        for file in states.iterdir()
         for point in points_of(history_of(file))
     )
-    files = f"{samples}/metrics/*/*.parquet"
+    files = f"{warehouse}/metrics/*/*.parquet"
     columns = ["run_id", "raw_key", "step", "value"]
     by_duckdb = plain_duckdb().read_parquet(files).select(*columns).fetchall()
     for stored in (by_duckdb, polars.read_parquet(files, columns=columns).select(columns).rows()):
         assert Counter((*row[:3], bits(row[3])) for row in stored) == logged
-    assert logged.total() == 35_654
-    nans = (
-        plain_duckdb()
-        .read_parquet(files)
-        .filter("isnan(value)")
-        .select("run_id[9:11], metric, step")
-    )
-    assert nans.fetchall() == [("000", "kl", 209)]
+    nans = plain_duckdb().read_parquet(files).filter("isnan(value)")
+    return logged.total(), nans.select("split_part(run_id, '/', 2)[:3], metric, step").fetchall()
+
+
+def test_plain_engines_read_the_samples_bit_for_bit(samples, shared_logs):
+    assert read_bit_for_bit(samples, shared_logs / "samples") == (35_654, [("000", "kl", 209)])
+
+
+def test_plain_engines_read_our_states_bit_for_bit(own_states):
+    _, nans = read_bit_for_bit(own_states.with_name("warehouse"), own_states)
+    assert [nan[:2] for nan in nans] == [("sim", "grad_norm")]
 
 
 def test_a_renamed_key_answers_under_one_name(samples):
     query = """select run_id, avg(value) from metrics where metric = 'completions/mean_length'
         group by all order by 1"""
     answer = json.loads(
-        run_command("sql", query, "--warehouse", samples, "--format", "json").stdout
+        call_command("sql", query, "--warehouse", samples, "--format", "json").stdout
     )
     means = [round(list(row.values())[1], 3) for row in answer]
     assert means == [6059.356, 530.745, 165.303, 498.366, 64.080]
@@ -81,13 +105,13 @@ def test_a_summary_row_is_no_point_of_the_curve(samples):
     assert rows(samples, query) == [(True, 109, 110, "grpo")]
 
 
-def test_the_summaries_are_those_of_plain_python(samples):
+def assert_summaries_of_plain_python(warehouse):
     curves = defaultdict(list)
     for run, metric, step, value in rows(
-        samples, "select run_id, metric, step, value from metrics order by step"
+        warehouse, "select run_id, metric, step, value from metrics order by step"
     ):
         curves[run, metric].append((step, value))
-    for row in runlake.query("from run_metrics", samples).to_pylist():
+    for row in runlake.query("from run_metrics", warehouse).to_pylist():
         curve = curves[row["run_id"], row["metric"]]
         finite = [(step, value) for step, value in curve if math.isfinite(value)]
         values = [value for _, value in finite]
@@ -106,6 +130,14 @@ def test_the_summaries_are_those_of_plain_python(samples):
         }
         for name, value in expected.items():
             assert row[name] == (value and pytest.approx(value, rel=1e-9)), name
+
+
+def test_the_summaries_of_the_samples(samples):
+    assert_summaries_of_plain_python(samples)
+
+
+def test_the_summaries_of_our_states(own_states):
+    assert_summaries_of_plain_python(own_states.with_name("warehouse"))
 
 
 def test_ingesting_twice_changes_no_table(samples, shared_logs):
@@ -136,11 +168,11 @@ def assert_conserved(warehouse, run, histories):
     assert any(stored["metrics"] == Counter(points_of(history)) for history in histories), run
 
 
-def test_every_public_trainer_state_is_conserved(shared_logs, lake):
+def assert_all_conserved(logs, lake):
     runs = defaultdict(list)
-    for file in (shared_logs / "public").rglob("trainer_state.json"):
+    for file in logs.rglob("trainer_state.json"):
         if "lfs-pointers" not in str(file):
-            path = file.relative_to(shared_logs / "public")
+            path = file.relative_to(logs)
             lake.write(path, file.read_bytes())
             folder = re.sub(r"/(last-checkpoint|checkpoint-\d+)$", "", path.parent.as_posix())
             runs[f"logs/{folder}"].append(history_of(file))
@@ -149,6 +181,15 @@ def test_every_public_trainer_state_is_conserved(shared_logs, lake):
     with runlake.connect(lake.warehouse) as warehouse:
         for run, histories in runs.items():
             assert_conserved(warehouse, run, histories)
+
+
+@pytest.mark.parametrize("logs", [CLIENTS, ROLLOUTS], ids=["clients", "rollouts"])
+def test_every_trainer_state_of_ours_is_conserved(logs, lake):
+    assert_all_conserved(logs, lake)
+
+
+def test_every_public_trainer_state_is_conserved(shared_logs, lake):
+    assert_all_conserved(shared_logs / "public", lake)
 
 
 def test_a_folder_replaced_by_its_later_copy_keeps_both(shared_logs, lake):
@@ -176,4 +217,4 @@ def test_all_the_public_logs_load_in_one_ingest(shared_logs, tmp_path):
     assert {attempts for _, attempts in rows(tmp_path, merged)} == {1}
     strangers = "select run_id from runs where run_id like '%slurm-13%'"
     assert [run[-14:] for (run,) in rows(tmp_path, strangers)] == ["slurm-1361.out"]
-    assert run_command("verify", "--warehouse", tmp_path).returncode == 0
+    assert call_command("verify", "--warehouse", tmp_path).returncode == 0

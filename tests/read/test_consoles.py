@@ -11,7 +11,7 @@ RAY = "\x1b[36m(TaskRunner pid=7)\x1b[0m "
 def test_verl_steps_among_other_output():
     lines = [
         "{'actor_rollout_ref': {'model': {'path': 'tiny'}},",
-        " 'trainer': {'default_local_dir': 'out'}}",
+        " 'trainer': {'default_local_dir': 'out', 'logger': ['console']}}",
         "Total training steps: 2",
         "[response] step:9 - add the numbers",
         "step:1 - actor/lr:0.000 - timing_s/step:8.000 - val-core/a-b/acc/mean@1:0.500",
@@ -26,6 +26,7 @@ def test_verl_steps_among_other_output():
     }
     assert (log.precision, log.problem) == (decimals(3), None)
     assert log.params["actor_rollout_ref"] == {"model": {"path": "tiny"}}
+    assert log.params["trainer"]["logger"] == ["console"]
     assert (log.facts.output_dir, log.facts.max_steps, log.facts.is_finished) == ("out", 2, True)
 
 
@@ -94,6 +95,17 @@ def test_steps_are_inferred(text):
     assert [step for step, _ in found] == [8 * value for _, value in found]
     assert len(found) == text.count("{'loss'") + text.count("{'eval_loss'")
     assert (log.steps_inferred, log.problem) == (True, None)
+
+
+def test_a_training_that_prints_only_its_evaluations():
+    log = read("train.log", launch(1, 120, every=500))
+    assert curves(log)["eval/loss"] == [(40, 5.0), (80, 10.0), (120, 15.0)]
+
+
+def test_a_stated_interval_is_passed_over_when_rows_come_by_epoch():
+    settings = "\nlogging_steps=39,\nlogging_strategy=IntervalStrategy.EPOCH,\n"
+    log = read("train.log", settings + launch(1, 120, every=40, bars=False))
+    assert steps(log, "loss") == [40, 80, 120]
 
 
 def test_with_no_clue_rows_are_counted_and_a_resume_goes_back():

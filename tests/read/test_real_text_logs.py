@@ -9,7 +9,7 @@ import pytest
 
 from tests.read.harness import log_file, points
 from tests.read.text_logs import format_of, steps
-from tests.support import CLIENTS, CLIENTS_TRUTH
+from tests.support import CLIENTS, CLIENTS_TRUTH, LOGGERS
 
 NOT_POINTS = re.compile(
     r"_?step|epoch|iter|(training/)?(global_step|epoch)|(current|total)_steps|percentage|progress/.*"
@@ -51,20 +51,29 @@ def logged_numbers(path):
                 continue
 
 
-def test_every_text_log_gives_exactly_its_numbers(shared_logs):
+def count_exact_text_logs(folder):
+    """Fails unless each gives exactly its numbers."""
     paths = [
         path
-        for folder in ("public", "clients")
-        for path in sorted((shared_logs / folder).rglob("*"))
+        for path in sorted(folder.rglob("*"))
         if path.suffix in (".csv", ".jsonl", ".log", ".out")
         or path.name in ("result.json", "scalars.json")
         if not re.search("lfs-pointers|ipynb_checkpoints|wandb-events|/benchmark-", str(path))
     ]
-    assert len(paths) >= 35
     for path in paths:
-        file = log_file(shared_logs, path.relative_to(shared_logs).as_posix())
+        file = log_file(folder, path.relative_to(folder).as_posix())
         found = [repr(point[2]) for log in format_of(file).read(file) for point in points(log)]
         assert Counter(found) == Counter(logged_numbers(path)), path
+    return len(paths)
+
+
+@pytest.mark.parametrize("folder", [CLIENTS, LOGGERS], ids=["clients", "loggers"])
+def test_our_text_logs_give_exactly_their_numbers(folder):
+    assert count_exact_text_logs(folder) == 3
+
+
+def test_the_public_text_logs_give_exactly_their_numbers(shared_logs):
+    assert count_exact_text_logs(shared_logs / "public") >= 32
 
 
 @pytest.mark.parametrize("case", ["grpo", "sft_resumed", "sft_resumed_same_id"])

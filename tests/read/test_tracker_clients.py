@@ -51,14 +51,20 @@ def test_a_trackers_points_are_what_was_logged(case, format, attempts):
     assert not [key for log in logs for key in log.params if key in ("_wandb", "_Command")]
 
 
-def test_trls_timings_coincide_in_all_trackers(shared_logs):
-    def timings(format):
-        [(_, log)] = read_folder(shared_logs / "clients" / "grpo", format)
-        assert {curve.series.step_axis for curve in log.curves} == {"step"}
-        return [point for point in points(log) if point[0].startswith("profiling/")]
+def timings(format, clients=CLIENTS):
+    [(_, log)] = read_folder(clients / "grpo", format)
+    assert {curve.series.step_axis for curve in log.curves} == {"step"}
+    return [point for point in points(log) if point[0].startswith("profiling/")]
 
-    assert len(timings("mlflow_files")) == 240
-    assert timings("mlflow_files") == timings("wandb_run") == timings("trackio")
+
+def test_trls_timings_coincide_in_wandb_and_trackio():
+    assert len(timings("wandb_run")) == 240
+    assert timings("wandb_run") == timings("trackio")
+
+
+def test_trls_timings_coincide_in_mlflow_too(shared_logs):
+    """Its files are not in examples/, since Windows cannot check out their names."""
+    assert timings("mlflow_files", shared_logs / "clients") == timings("wandb_run")
 
 
 # The counts are those of each tracker's own library, less epochs and Lightning's filler.

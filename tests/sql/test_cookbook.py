@@ -245,6 +245,45 @@ def simulated_curve(folder, key):
     return [row[key] for row in rows if key in row]
 
 
+def test_answers_on_a_run_that_diverges(simulated):
+    folder = "lr-2e-5-diverges"
+    state = json.loads((SIMULATED / folder / "trainer_state.json").read_text())
+
+    def curve(key):
+        return {row["step"]: row[key] for row in state["log_history"] if key in row}
+
+    def mean(key, first=1, last=300):
+        return statistics.fmean(one for step, one in curve(key).items() if first <= step <= last)
+
+    def peak(values):
+        return max(values.values()), max(values, key=values.get)
+
+    def spikes(key):
+        finite = {step: one for step, one in curve(key).items() if math.isfinite(one)}
+        limit = 10 * statistics.median(finite.values())
+        high = {step: one for step, one in finite.items() if one > limit}
+        return len(high), min(high), *peak(high)
+
+    reward, length = curve("reward"), curve("completions/mean_length")
+    [nan_step] = [step for step, one in curve("grad_norm").items() if math.isnan(one)]
+    expected = {
+        (2, 0): [mean("completions/mean_length")],
+        (3, 0): spikes("kl"),
+        (4, 0): spikes("grad_norm"),
+        (5, 0): ["grad_norm", nan_step, math.nan],
+        (7, 1): [reward[98], 98],
+        (9, 0): [*peak(reward), reward[300]],
+        (10, 0): [mean("completions/clipped_ratio"), 0],
+        (11, 0): [mean("reward", first=271) - mean("reward", last=30)],
+        (12, 0): [mean("frac_reward_zero_std"), 0],
+        (13, 0): [statistics.correlation([*reward.values()], [*length.values()])],
+        (17, 0): peak(curve("learning_rate")),
+    }
+    for question, values in expected.items():
+        [row] = [one for one in answer(simulated, *question) if one.pop("run_id").endswith(folder)]
+        assert list(row.values()) == pytest.approx(list(values), nan_ok=True), question
+
+
 def test_a_sweep(simulated):
     ends = [simulated_curve(f"sweep/rate-1e-6-seed{seed}", "reward")[-1] for seed in (1, 2, 3)]
     groups = {row.pop("setting_value"): list(row.values()) for row in answer(simulated, 21, 0)}
