@@ -30,6 +30,11 @@ HARNESSES = Path(__file__).parent / "logs/harnesses"
 LOGGERS = Path(__file__).parent / "logs/loggers"
 ROLLOUTS = Path(__file__).parent / "logs/rollouts"
 
+# `make soak` sets it. It multiplies the rounds of a test, and above 1 adds the long variants.
+SOAK = int(os.environ.get("RUNLAKE_TEST_SOAK", "1"))
+IS_SOAK = SOAK > 1
+soak_only = pytest.mark.skipif(not IS_SOAK, reason="a long variant, for make soak")
+
 
 def write_state(path, rows, modified=None, **fields):
     """A trainer_state.json as transformers lays it out; `path` is its folder or a file name."""

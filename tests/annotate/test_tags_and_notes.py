@@ -1,7 +1,6 @@
 """Tags and notes: written, shown, used to select, and kept whatever happens to their run."""
 
 import json
-import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -14,11 +13,10 @@ from runlake.cli import main
 from runlake.pipelines.ingest import plan
 from tests.mlflow_server import Proxy
 from tests.read import tracker_files as files
-from tests.support import losses, only_rules, rows, write_state
+from tests.support import losses, only_rules, rows, soak_only, write_state
 
 TAGS = "select run_id, key, value, origin from tags order by all"
 ACKNOWLEDGED = "select run_id, is_acknowledged from findings where kind = 'non_finite' order by all"
-soak = pytest.mark.skipif(not os.environ.get("RUNLAKE_TEST_SOAK"), reason="a long variant")
 MLFLOW_ID = "a" * 32
 
 
@@ -212,7 +210,7 @@ def test_an_mlflow_servers_tags_arrive(logs):
     assert stored() == [(f"t#{MLFLOW_ID}", "stage", "pilot", "mlflow")]
 
 
-@pytest.mark.parametrize("partition_runs", [1, pytest.param(1000, marks=soak)])
+@pytest.mark.parametrize("partition_runs", [1, pytest.param(1000, marks=soak_only)])
 def test_all_follows_a_run_that_is_merged(logs, monkeypatch, partition_runs):
     monkeypatch.setattr(plan, "PARTITION_RUNS", partition_runs)
     write_state(logs / "out/checkpoint-9", losses(range(1, 10), seed=5), modified=1e9)
@@ -241,9 +239,9 @@ def test_all_follows_a_run_that_is_merged(logs, monkeypatch, partition_runs):
 @pytest.mark.parametrize(
     "damaged",
     [
-        pytest.param("metrics/*/*", marks=soak),
+        pytest.param("metrics/*/*", marks=soak_only),
         "_runlake/partitions/t/0.records",
-        pytest.param("_runlake/partitions/t/*", marks=soak),
+        pytest.param("_runlake/partitions/t/*", marks=soak_only),
         "tags/*/*",
     ],
 )
@@ -264,7 +262,7 @@ def test_repair_keeps_them_without_the_logs(logs, damaged):
     assert stored("select text from notes") == [("Kept.",)]
 
 
-@pytest.mark.parametrize("place", ["disk", pytest.param("s3", marks=soak)])
+@pytest.mark.parametrize("place", ["disk", pytest.param("s3", marks=soak_only)])
 def test_racing_writers_lose_nothing(logs, place, request):
     warehouse = f"{request.getfixturevalue('bucket')}/lake" if place == "s3" else "warehouse"
     write_state(logs / "a", losses(range(1, 4)))

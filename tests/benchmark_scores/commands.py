@@ -1,10 +1,6 @@
-import os
-
 from click.testing import CliRunner
 
 from runlake.cli import main
-
-IS_SOAK = bool(os.environ.get("RUNLAKE_TEST_SOAK"))
 
 
 def command(name, warehouse, *arguments, code=0):

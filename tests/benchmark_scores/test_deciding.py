@@ -11,9 +11,10 @@ import runlake
 from runlake.pipelines.compare.evaluations import base_of
 from runlake.pipelines.compare.score_tests import Measured, difference_of
 from runlake.pipelines.errors import QueryError
-from tests.benchmark_scores.commands import IS_SOAK, command
+from tests.benchmark_scores.commands import command
 from tests.benchmark_scores.result_files import LATER, lm_eval, lm_eval_results, write
 from tests.ingest.conftest import Lake
+from tests.support import IS_SOAK
 
 ACC = "benchmark/sums/acc"
 

@@ -8,11 +8,11 @@ import runlake
 from runlake.pipelines.config import load_config
 from runlake.pipelines.maintain.forget import forget_run
 from tests.benchmark_scores import result_files as files
-from tests.benchmark_scores.commands import IS_SOAK, command
+from tests.benchmark_scores.commands import command
 from tests.benchmark_scores.result_files import LATER, lm_eval, write
 from tests.ingest.conftest import Lake
 from tests.read.tracker_files import CLOCK
-from tests.support import losses, plain_duckdb
+from tests.support import IS_SOAK, losses, plain_duckdb
 
 SERVED = "model=policy,base_url=http://localhost:8000"
 # Where the results lie, the model, and the run and step that they are to get.

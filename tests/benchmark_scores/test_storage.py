@@ -7,11 +7,11 @@ import pytest
 
 import runlake
 from runlake import RunlakeError
-from tests.benchmark_scores.commands import IS_SOAK, command
+from tests.benchmark_scores.commands import command
 from tests.benchmark_scores.result_files import lm_eval
 from tests.durability.faults import failing_write
 from tests.s3_server import upload
-from tests.support import losses, plain_duckdb, rows
+from tests.support import IS_SOAK, losses, plain_duckdb, rows
 
 JOINED = "select run_id, attempt, step, value from benchmark_scores"
 

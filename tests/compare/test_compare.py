@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import random
 
 import pytest
@@ -12,7 +11,7 @@ import runlake
 from runlake.pipelines.compare import bookkeeping
 from runlake.pipelines.compare.groups import Group, telling_keys
 from runlake.pipelines.present.comparison import compare_named
-from tests.support import losses, write_results, write_state
+from tests.support import losses, soak_only, write_results, write_state
 
 
 def summary(found):
@@ -218,7 +217,7 @@ def test_wrong_arguments(cli, arguments, message):
     assert message in cli("compare", *arguments.split(), code=1).stderr
 
 
-@pytest.mark.skipif(not os.environ.get("RUNLAKE_TEST_SOAK"), reason="RUNLAKE_TEST_SOAK is not set")
+@soak_only
 def test_error_rates_from_logs_with_no_settings_and_with_runs_that_die_or_diverge(tmp_path):
     """Each metric is a sweep of its own, in which lower is better."""
     draw = random.Random(0).gauss

@@ -20,8 +20,8 @@ from runlake.pipelines.store.warehouse import FORMAT_VERSION, Warehouse
 from runlake.schemas.tables import TABLES, column_names
 from tests.compatibility.kept import HERE, lay_out
 from tests.durability.faults import failing_write
-from tests.durability.harness import SOAK, files, put_files, state
-from tests.support import rows
+from tests.durability.harness import files, put_files, state
+from tests.support import IS_SOAK, rows
 
 REGISTRY = "_runlake/warehouse.json"
 
@@ -93,9 +93,14 @@ def test_it_is_whole_after_a_kill_at_each_write_of_the_migration(kept, tmp_path)
         migrate(shutil.copytree(kept / "warehouse", tmp_path / "whole"))
     assert len(dry_run.writes) > 20
     expected, seen = state(tmp_path / "whole"), set()
-    stops = dry_run.stops(tmp_path)
-    # A table's file that lands leaves what a failure of the next write leaves.
-    landing = [at for at in stops if SOAK > 1 or dry_run.writes[at].endswith(".json")]
+    stops = landing = dry_run.stops(tmp_path)
+    if not IS_SOAK:
+        # `runs` lies in the middle of a commit's tables, and stands for the others.
+        is_left_out = [one.endswith(".parquet") and "/runs/" not in one for one in dry_run.writes]
+        stops = [at for at in stops if not is_left_out[at]]
+        # A table's file that lands leaves what a failure of the next write leaves, and one
+        # source's manifest stands for the other's.
+        landing = [at for at in stops if dry_run.writes[at].endswith((REGISTRY, "lab.json"))]
     for at, lands in [*zip(stops, repeat(False)), *zip(landing, repeat(True))]:
         warehouse = shutil.copytree(kept / "warehouse", tmp_path / f"stopped-{at}-{lands}")
         with failing_write(tmp_path, at, lands), pytest.raises(WarehouseError, match="injected"):

@@ -25,7 +25,7 @@ from tests.completions.dumps import (
 from tests.durability import harness
 from tests.durability.faults import failing_write
 from tests.s3_server import upload
-from tests.support import write_state
+from tests.support import IS_SOAK, write_state
 
 
 @pytest.fixture
@@ -87,7 +87,7 @@ def test_a_failure_at_any_write_loses_and_repeats_nothing(lake, small_shelves):
         lake.ingest()
     expected = harness.state(lake.warehouse)
     assert (lake.count(), lake.count("superseded_completions")) == (12, 8)
-    for at in range(0, len(fault.writes), 1 if harness.SOAK > 1 else 9):
+    for at in range(0, len(fault.writes), 1 if IS_SOAK else 9):
         shutil.rmtree(lake.warehouse)
         harness.put_files(lake.warehouse, before)
         with failing_write(lake.warehouse, at), pytest.raises(WarehouseError):

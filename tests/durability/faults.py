@@ -10,7 +10,7 @@ import pytest
 
 from runlake.pipelines.locations import Location
 from runlake.pipelines.store import local, s3
-from tests.durability.harness import SOAK
+from tests.support import IS_SOAK
 
 
 class Fault:
@@ -31,7 +31,7 @@ class Fault:
         root = Location.of(warehouse).path
         unseen = [one.endswith(".staged") or not one.startswith(root) for one in self.writes]
         padded = [False, *unseen, False]
-        return [at for at in range(len(unseen)) if SOAK > 1 or not all(padded[at : at + 3])]
+        return [at for at in range(len(unseen)) if IS_SOAK or not all(padded[at : at + 3])]
 
     def around(self, write, target_of):
         def faulty(*arguments, **options):

@@ -18,9 +18,6 @@ from runlake.pipelines.store.warehouse import Warehouse
 from runlake.schemas.tables import TABLES
 from tests.support import losses, write_state
 
-# For a soak: multiplies the kills and rounds, and leaves out no write of an ingest on S3.
-SOAK = int(os.environ.get("RUNLAKE_TEST_SOAK", "1"))
-
 
 def settings(warehouse, logs=None, **more):
     sources = {"team": SourceConfig(location=str(logs))} if logs else {}

@@ -18,8 +18,8 @@ from tests.durability.damage import (
     rows_of,
 )
 from tests.durability.faults import failing_write
-from tests.durability.harness import SOAK, files, ingest, settings
-from tests.support import losses, rows, write_state
+from tests.durability.harness import files, ingest, settings
+from tests.support import IS_SOAK, losses, rows, write_state
 
 MANIFEST, INDEX = layout.manifest_file("team"), layout.index_file("team", 0)
 RECORDS, POINTS = layout.records_file("team", 0), layout.table_file("metrics", "team", 0)
@@ -94,7 +94,7 @@ def test_every_accident_to_every_file(past, tmp_path, key):
             assert restored == past.rows, name
 
 
-@pytest.mark.parametrize("key", EVERY_FILE if SOAK > 1 else [MANIFEST, RECORDS, POINTS])
+@pytest.mark.parametrize("key", EVERY_FILE if IS_SOAK else [MANIFEST, RECORDS, POINTS])
 def test_an_accident_on_s3(past, minio_bucket, key):
     left = accidents(key, past.files[key], past.earlier[key])["flipped"]
     assert survives("flipped", key, left, past, f"{minio_bucket}/lake") == past.rows
@@ -139,7 +139,7 @@ def test_a_repair_that_is_stopped_at_any_write_goes_on(past, tmp_path, lost):
     with failing_write(tmp_path) as whole:
         repair(settings(lay_out_damaged(tmp_path / "whole", past.files, changes)))
     assert len(whole.writes) > 20
-    for at in range(0, len(whole.writes), 1 if SOAK > 1 else 5):
+    for at in range(0, len(whole.writes), 1 if IS_SOAK else 5):
         warehouse = lay_out_damaged(tmp_path / f"stopped-{at}", past.files, changes)
         with failing_write(tmp_path, at, lands=at % 2), suppress(WarehouseError):
             repair(settings(warehouse))
@@ -157,5 +157,5 @@ def test_what_is_taken_from_a_file_with_a_flipped_bit_is_true(past, tmp_path):
     content = past.files[POINTS]
     truth = points(content)
     assert len(truth) == 100
-    for bit in range(0, 8 * len(content), 1 if SOAK > 1 else 37):
+    for bit in range(0, 8 * len(content), 1 if IS_SOAK else 37):
         assert points(flipped(content, bit)) <= truth, bit

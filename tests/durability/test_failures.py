@@ -9,7 +9,6 @@ from runlake.pipelines.maintain.verify import verify
 from tests.durability.damage import write_lines
 from tests.durability.faults import failing_write
 from tests.durability.harness import (
-    SOAK,
     assert_no_duplicates,
     files,
     globbed,
@@ -29,9 +28,16 @@ from tests.growing_logs import (
     outline_tiny_runs,
     without_outlines,
 )
-from tests.support import losses, rows, write_state
+from tests.support import IS_SOAK, losses, rows, soak_only, write_state
 
 both_ways = pytest.mark.parametrize("lands", [False, True], ids=["fails", "lands"])
+# On S3 a lost answer is also the subject of the test of requests that fail once.
+both_ways_and_places = pytest.mark.parametrize(
+    ("place", "lands"),
+    [("disk", False), ("disk", True), ("s3", False), pytest.param("s3", True, marks=soak_only)],
+    ids=["disk-fails", "disk-lands", "s3-fails", "s3-lands"],
+    indirect=["place"],
+)
 
 
 def stopped_at_each_write(place, before, logs, lands, is_wanted=lambda target: True):
@@ -41,7 +47,7 @@ def stopped_at_each_write(place, before, logs, lands, is_wanted=lambda target: T
         ingest(f"{place}/whole", logs)
     assert len(dry_run.writes) > 20
     for at in dry_run.stops(place):
-        if SOAK > 1 or is_wanted(dry_run.writes[at]):
+        if IS_SOAK or is_wanted(dry_run.writes[at]):
             warehouse = f"{place}/stopped-{at}"
             put_files(warehouse, before)
             with failing_write(place, at, lands), pytest.raises(WarehouseError, match="injected"):
@@ -59,10 +65,8 @@ def one_of_each_kind(target):
     return not target.startswith("b") or target.endswith((".json", ".index", ".index.staged"))
 
 
-@both_ways
+@both_ways_and_places
 def test_a_cold_ingest_stopped_at_any_write(place, logs, lands):
-    if lands and place.startswith("s3") and SOAK == 1:
-        pytest.skip("runs in a soak")
     write_fleet(logs, 2)
     expected = None
     for warehouse in stopped_at_each_write(place, {}, logs, lands, one_of_each_kind):
@@ -71,7 +75,7 @@ def test_a_cold_ingest_stopped_at_any_write(place, logs, lands):
         assert state(warehouse) == expected
 
 
-@both_ways
+@both_ways_and_places
 def test_a_restart_stopped_at_any_write_and_its_logs_deleted(place, tmp_path, logs, lands):
     ingest(tmp_path / "before", write_fleet(logs, 2))
     write_state(logs / "run-00", losses(range(1, 6), seed=50))
@@ -80,7 +84,7 @@ def test_a_restart_stopped_at_any_write_and_its_logs_deleted(place, tmp_path, lo
         # Before its commit a writer changes nothing that a reader opens, so one reading serves.
         visible = frozenset(one for one in files(warehouse).items() if not is_scratch(one[0]))
         if visible not in read:
-            assert verify(settings(warehouse), deep=SOAK > 1) == []
+            assert verify(settings(warehouse), deep=IS_SOAK) == []
             counts = "select (select count(*) from metrics), (select count(*) from superseded)"
             [read[visible]] = rows(warehouse, counts)
         seen = read[visible]

@@ -19,7 +19,6 @@ from runlake.pipelines.store import s3, snapshot
 from runlake.pipelines.store.local import LocalStorage
 from tests.durability.faults import stopping_before_publishing
 from tests.durability.harness import (
-    SOAK,
     assert_no_duplicates,
     files,
     ingest,
@@ -30,7 +29,7 @@ from tests.durability.harness import (
     wait_until,
     write_fleet,
 )
-from tests.support import losses, rows, write_state
+from tests.support import IS_SOAK, SOAK, losses, rows, write_state
 
 MODIFIED = 1_800_000_000
 TOTALS = """
@@ -84,7 +83,7 @@ def test_ingests_killed_midway(racing_place, tmp_path, logs):
         assert driver.returncode == -signal.SIGKILL
         wait_until(lambda: not living_in_group(driver.pid))
         assert_no_duplicates(warehouse)
-        assert verify(settings(warehouse), deep=SOAK > 1) == []
+        assert verify(settings(warehouse), deep=IS_SOAK) == []
 
     assert ingest(warehouse, logs).points == 18 * (40 + kill)
     assert not files(warehouse, "_runlake/staging")
@@ -118,7 +117,7 @@ def test_racing_writers_and_a_reader(racing_place, tmp_path, logs, small_partiti
     for number in range(4):
         grow(logs, number, 20)
     ingest(warehouse, logs)
-    drivers = [start_driver(warehouse, logs, until=str(stop)) for _ in range(2 + (SOAK > 1))]
+    drivers = [start_driver(warehouse, logs, until=str(stop)) for _ in range(2 + IS_SOAK)]
     seen, steps = [80], 20
     try:
         while len(seen) < 8 * SOAK and all(driver.poll() is None for driver in drivers):

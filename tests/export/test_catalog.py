@@ -10,7 +10,7 @@ import pytest
 import sqlalchemy
 
 import runlake
-from tests.support import losses, run_command, write_state
+from tests.support import call_command, losses, run_command, write_state
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def test_any_command_mends_it_after_a_move(wh):
 
 
 def test_a_path_that_duckdb_cannot_read_is_refused(wh):
-    result = run_command("ingest", wh.parent / "logs", "--warehouse", wh.with_name("a\\b"))
+    result = call_command("ingest", wh.parent / "logs", "--warehouse", wh.with_name("a\\b"))
     assert result.returncode == 2
     assert "has a backslash" in result.stderr
 

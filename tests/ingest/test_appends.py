@@ -23,8 +23,8 @@ from tests.growing_logs import (
     without_outlines,
 )
 from tests.read import tracker_files as binary
+from tests.support import IS_SOAK, SOAK
 
-SOAK = int(os.environ.get("RUNLAKE_TEST_SOAK", "1"))
 # Older files are taken for an archive's, and leave `grew_at` and `pause_seconds` null.
 RECENTLY = time.time() // 1 - 86400
 
@@ -221,7 +221,7 @@ def test_awkward_logs_and_jobs_grow_as_if_derived_whole(lake, seed, monkeypatch)
         for at, (name, write) in enumerate(WRITERS.items())
     }
     jobs = [Job(lake, f"job-{number}", dice.random()) for number in range(2)]
-    for turn in range(6 if SOAK > 1 else 3):
+    for turn in range(6 if IS_SOAK else 3):
         for path, data in logs.items():
             lake.write(path, data[: len(data) * (turn + 10) // 15])
         for job in jobs:
@@ -232,7 +232,7 @@ def test_awkward_logs_and_jobs_grow_as_if_derived_whole(lake, seed, monkeypatch)
             if dice.random() < 0.2:
                 job.resume(job.rows[-1]["step"] - dice.choice([0, 1, 10, 200]))
         outcomes += tick(lake)
-        if SOAK > 1:
+        if IS_SOAK:
             assert_as_if_whole(lake)
     assert_as_if_whole(lake)
     assert outcomes[None] > len(logs)

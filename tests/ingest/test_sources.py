@@ -10,7 +10,7 @@ import pytest
 import runlake
 from runlake.pipelines.sources.fetch import Fetcher
 from tests.s3_server import upload
-from tests.support import contents, losses, rows, run_command, write_state
+from tests.support import call_command, contents, losses, rows, run_command, write_state
 
 ROWS = losses([1, 2, 3])
 ODD_NAMES = ["a b", "it's", 'say "hi"', "run[1]", "run1", "lr=1e-6", "step=9", "実験", "a%20b#c"]
@@ -182,7 +182,7 @@ def test_bad_files_are_listed_with_their_causes_and_the_rest_load(lake):
         assert listed[path][0] == status
         assert cause in listed[path][1]
         assert f"{path}: {listed[path][1]}" in result.stderr
-    strict = run_command("ingest", "--warehouse", lake.warehouse, "--strict", "--json")
+    strict = call_command("ingest", "--warehouse", lake.warehouse, "--strict", "--json")
     assert strict.returncode == 1
     assert len(json.loads(strict.stdout)["sources"][0]["problems"]) == len(bad)
     assert lake.rows("select runs_added, points_added, files_rejected from ingests") == [(1, 3, 6)]
@@ -208,7 +208,7 @@ def test_an_invalid_checkpoint_leaves_the_stored_run_as_it_was(lake):
     ],
 )
 def test_an_unusable_source_is_one_message(lake, arguments, code, message):
-    result = run_command("ingest", *arguments, cwd=lake.logs.parent)
+    result = call_command("ingest", *arguments, cwd=lake.logs.parent)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (code, "", 1)
     assert message in result.stderr
 

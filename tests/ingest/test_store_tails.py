@@ -1,7 +1,6 @@
 """Reading only the new rows of a tracker's store gives what reading it whole would."""
 
 import json
-import os
 import random
 from collections import Counter
 from contextlib import closing, contextmanager
@@ -22,8 +21,8 @@ from tests.growing_logs import (
 )
 from tests.ingest.test_appends import assert_same
 from tests.read.tracker_files import CLOCK, mlflow_database, trackio_database
+from tests.support import IS_SOAK, SOAK
 
-SOAK = int(os.environ.get("RUNLAKE_TEST_SOAK", "1"))
 # How a training tells its step: to the tracker, as a value among the others, both, or not at all.
 STYLES = ("passed", "logged", "both", "stepless")
 
@@ -121,7 +120,7 @@ def test_ticks_on_awkward_runs_end_where_one_ingest_does(lake, tracker, seed, mo
     store = tracker(lake.logs, runs, dice.choice(["delete", "wal"]))
     rows, cuts = {}, {}
     for run, accident in runs.items():
-        logged = training(dice.random(), 250, [accident, *dice.sample(ACCIDENTS, SOAK > 1)])
+        logged = training(dice.random(), 250, [accident, *dice.sample(ACCIDENTS, IS_SOAK)])
         calls = list(stored_calls(store, run, logged, run.partition("-")[0]))
         rows[run], ends = list(chain(*calls)), list(accumulate(map(len, calls)))
         # A tick may find one of MLflow's steps half logged.

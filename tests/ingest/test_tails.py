@@ -1,6 +1,5 @@
 """Reading only the tail of a log gives what reading it whole would."""
 
-import os
 import random
 from contextlib import closing
 from types import SimpleNamespace
@@ -29,9 +28,7 @@ from tests.growing_logs import (
     training,
     without_cursors,
 )
-from tests.support import CLIENTS, call_command, comparable, contents, plain_duckdb
-
-SOAK = int(os.environ.get("RUNLAKE_TEST_SOAK", "1"))
+from tests.support import CLIENTS, SOAK, call_command, comparable, contents, plain_duckdb, soak_only
 
 
 @pytest.fixture(autouse=True)
@@ -109,7 +106,7 @@ def test_any_cuts_of_awkward_logs_are_read_as_if_whole(tmp_path, name):
     assert count > len(ACCIDENTS) * SOAK / 2
 
 
-@pytest.mark.parametrize("are_public", [False, True])
+@pytest.mark.parametrize("are_public", [False, pytest.param(True, marks=soak_only)])
 def test_growing_cuts_of_real_logs(tmp_path, monkeypatch, request, are_public):
     logs = request.getfixturevalue("shared_logs") / "public" if are_public else CLIENTS
     keep_cursors_for_tiny_logs(monkeypatch)

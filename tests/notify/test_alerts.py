@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import subprocess
 import sys
 import time
@@ -19,10 +18,9 @@ from runlake.pipelines.ingest import run
 from runlake.pipelines.ingest.writer import Writer
 from runlake.pipelines.notify import claims, send_alerts
 from runlake.sql import definitions
-from tests.support import losses, rows, write_state
+from tests.support import losses, rows, soak_only, write_state
 
 LONG_AGO = 1e9
-soak = pytest.mark.skipif(not os.environ.get("RUNLAKE_TEST_SOAK"), reason="a long variant")
 NAN = "t/{} non_finite error".format
 
 
@@ -142,7 +140,7 @@ def test_logs_that_are_synced_late_alert_once_they_grow(hook):
     assert tick(hook) == {"team": [NAN("after")]}
 
 
-@soak
+@soak_only
 def test_a_rule_may_trip_with_no_change_of_the_tables(hook, tmp_path):
     configure(hook, team="")
     clock = tmp_path / "clock.txt"
@@ -158,7 +156,7 @@ def test_a_rule_may_trip_with_no_change_of_the_tables(hook, tmp_path):
     assert tick(hook) == {"team": ["t/a late error"]}
 
 
-@pytest.mark.parametrize("place", ["disk", pytest.param("s3", marks=soak)])
+@pytest.mark.parametrize("place", ["disk", pytest.param("s3", marks=soak_only)])
 def test_racing_ingests_send_once(hook, place, request):
     warehouse = f"{request.getfixturevalue('bucket')}/lake" if place == "s3" else "warehouse"
     configure(hook, f'warehouse = "{warehouse}"', team="")

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import os
 
 import duckdb
 import pytest
@@ -12,9 +11,8 @@ from click.testing import CliRunner
 import runlake
 from runlake.cli import main
 from runlake.pipelines.errors import BrokenSqlWarning
-from tests.support import losses, plain_duckdb, write_state
+from tests.support import losses, plain_duckdb, soak_only, write_state
 
-SOAK = pytest.mark.skipif("RUNLAKE_TEST_SOAK" not in os.environ, reason="a long variant")
 WARN = "'warning' as severity, 'x' as detail"
 SOUND = {
     # As a Windows editor saves it, and with a row for each step.
@@ -102,7 +100,7 @@ def test_sound_ones_work_beside_broken_ones_in_commands(mixed):
     assert (quiet.stdout, quiet.stderr) == ("run_id\nlogs/long\n", "")
 
 
-@SOAK
+@soak_only
 def test_asking_for_a_broken_rule_is_an_error(mixed):
     result = command(mixed[0], "findings", "--kind", "late", "--fail-on", "info", code=1)
     assert "Error: rules/late.sql is broken" in result.stderr
@@ -149,7 +147,7 @@ def test_only_an_ingest_changes_what_others_see(tmp_path, with_catalog):
         for_clients(tmp_path, "from old")
 
 
-@SOAK
+@soak_only
 def test_a_rule_builds_on_the_built_in_findings(tmp_path, with_catalog):
     (tmp_path / "logs").mkdir()
     save(tmp_path, {"logs/bare.txt": "".join(f"{{'loss': {n}, 'epoch': 0.{n}}}\n" for n in (3, 4))})
@@ -179,8 +177,8 @@ def warned(tmp_path_factory):
     [
         ("--fail-on warning --severity error", 3),
         ("--fail-on error", 0),
-        pytest.param("--fail-on info logs/short", 0, marks=SOAK),
-        pytest.param("--fail-on info --kind kl_spike", 0, marks=SOAK),
+        pytest.param("--fail-on info logs/short", 0, marks=soak_only),
+        pytest.param("--fail-on info --kind kl_spike", 0, marks=soak_only),
     ],
 )
 def test_the_gate(warned, words, code):
@@ -195,7 +193,7 @@ def test_show_in_other_formats(warned):
     assert run["findings"][0]["kind"] == "long"
 
 
-@SOAK
+@soak_only
 def test_show_as_csv_and_markdown(warned):
     [row] = csv.DictReader(io.StringIO(command(warned, "show", "long", "--format", "csv").stdout))
     assert json.loads(row["findings"])[0]["kind"] == "long"
