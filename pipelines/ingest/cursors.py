@@ -247,7 +247,7 @@ def _cursor(
     excerpt: Excerpt, format: Format, log: Log, points: list[int], is_even: bool
 ) -> Cursor | None:
     is_text = format.grows_by == "lines"
-    lines = text_lines.line_breaks(excerpt.data) if is_text else 0
+    lines = _line_breaks(excerpt, format, log)
     reading = Reading.of(log, lines, excerpt.lines_left_out)
     if not reading.is_steady or awaits_training(log):
         return None
@@ -278,8 +278,14 @@ def _read(excerpt: Excerpt, format: Format, path: str, must_sniff: bool = False)
         return None
     if len(logs) != 1 or not logs[0].curves:
         return None
-    lines = text_lines.line_breaks(excerpt.data) if format.grows_by == "lines" else 0
-    return Reading.of(logs[0], lines, excerpt.lines_left_out)
+    return Reading.of(logs[0], _line_breaks(excerpt, format, logs[0]), excerpt.lines_left_out)
+
+
+def _line_breaks(excerpt: Excerpt, format: Format, log: Log) -> int:
+    """`log` was read from the excerpt."""
+    if format.grows_by != "lines":
+        return 0
+    return log.line_breaks or text_lines.line_breaks(excerpt.data)
 
 
 def _shift(stored: list[Curve], old: Log, new: Log, gains: list[Curve]) -> int | None:

@@ -113,3 +113,5 @@ class Log:
     landmarks: list[Span] = field(default_factory=list)
     # What was seen that could change how earlier rows are read. An excerpt must show the same.
     grounds: set[str] = field(default_factory=set)
+    # Of its file, if the reader has counted them anyway. That spares the cursor a pass.
+    line_breaks: int | None = field(default=None, compare=False)

@@ -102,7 +102,8 @@ def in_full(log):
         ]
         for curve in log.curves
     ]
-    return {field.name: getattr(log, field.name) for field in fields(log)} | {"curves": curves}
+    said = {field.name: getattr(log, field.name) for field in fields(log) if field.compare}
+    return said | {"curves": curves}
 
 
 @pytest.mark.parametrize(
@@ -125,6 +126,7 @@ def test_columns_give_what_rows_give(reader, name, write, monkeypatch):
         if log:
             expected = list(map(in_full, reader.read_rows(in_memory(name, data))))
             assert [in_full(log)] == expected, (seed, data)
+            assert log.line_breaks in (None, data.count(b"\n")), (seed, data)
             compared += 1
     assert compared > 70
 

@@ -50,7 +50,10 @@ def read(file: LogFile) -> Iterator[Log]:
 
 def read_columns(file: LogFile) -> Log | None:
     lines = None if _MMENGINE_NAME.fullmatch(file.name) else read_lines(file.data)
-    return lines and log_of_matrix(lines.matrix, lines.damage, lines.keys_of_row)
+    log = lines and log_of_matrix(lines.matrix, lines.damage, lines.keys_of_row)
+    if lines and log and lines.data is file.data:
+        log.line_breaks = len(lines.ends)
+    return log
 
 
 def read_rows(file: LogFile) -> Iterator[Log]:
