@@ -156,7 +156,7 @@ def cut_verl_line(length, end, prefix=""):
         (16384, "", ""),
     ],
 )
-@pytest.mark.parametrize("line_break", ["\n", "\r\n"])
+@pytest.mark.parametrize("line_break", ["\n", "\r\n", "\r"])
 def test_the_stump_of_a_cut_line_is_no_value(length, prefix, added, end, line_break):
     lines = ["step:1 - actor/lr:2.5e-06", added + cut_verl_line(length, end, prefix), ""]
     log = read("output.log", line_break.join(lines))

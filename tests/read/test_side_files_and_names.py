@@ -36,6 +36,37 @@ def test_a_download_from_tensorboard_is_named_by_its_file(name, metric):
     assert len(log.guesses) == 1
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "[[1760000010.5, 10, 2.5], [1760000020.5, 20, 2.25]]",
+        "[[1.7600000105E+09, 10.0, 2.5E+00], [1.7600000205E+09, 20.0, 2.25E+00]]",
+        '[["1760000010.5", "10", "2.5"], ["1760000020.5", "20", "2.25"]]',
+        "The loss:\n```json\n[[1760000010.5, 10, 2.5],\n[1760000020.5, 20, 2.25]]\n```\n",
+    ],
+)
+def test_a_json_download_that_was_saved_again(content):
+    log = read("run-a-tag-loss.json", content)
+    assert (curves(log), log.problem) == ({"loss": [(10, 2.5), (20, 2.25)]}, None)
+    assert log.curves[0].time.tolist() == [1760000010.5, 1760000020.5]
+
+
+@pytest.mark.parametrize("content", ["[[1760000010, 10, 2.5]]", "[[0.5, 10, 2.5]]", "[[1,2],[3]]"])
+def test_other_lists_of_lists_are_no_download(content):
+    assert not is_log("prices.json", content)
+
+
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [("time", "1760000010.5"), ("time", "2026-01-02 03:04:05"), ("", "0"), ("epoch", "0")],
+)
+def test_a_spreadsheets_totals_are_no_points(name, first):
+    rows = f"{first},10,2.5\n{first},20,2.25\nTotal,30,4.75\nMean,15,2.375\n"
+    log = read("metrics.csv", f"{name},step,loss\n{rows}")
+    assert curves(log) == {"loss": [(10, 2.5), (20, 2.25)]}
+    assert log.problem.startswith("line 4 is a row of 'Total', not a step of a run")
+
+
 def test_a_download_may_have_gained_a_column():
     content = "Wall time,Step,Value,smoothed\n1760000010.5,10,2.5,2.75\n"
     log = read("run-a-tag-loss.csv", content)

@@ -59,7 +59,8 @@ def test_an_unreadable_table_names_its_cause(content, cause):
         ("15,7.5,0.4,0.3", "line 3 has 4 cells where the header has 3 names, " + GLUED),
         ("15,0.4", "line 3 has 2 cells where the header has 3 names"),
         ("15,#DIV/0!,", "line 3 has '#DIV/0!' under 'loss', which is no number"),
-        ("mean,0.4,", "line 3 has 'mean' as its step, which is no whole number"),
+        ("best,0.4,", "line 3 has 'best' as its step, which is no whole number"),
+        ("mean,0.4,", "line 3 is a row of 'mean', not a step of a run"),
     ],
 )
 def test_a_bad_row_is_reported_and_never_shifted(row, cause):

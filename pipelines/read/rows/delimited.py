@@ -15,6 +15,7 @@ from runlake.pipelines.read.log_file import LogFile
 from runlake.pipelines.read.rows.json_rows import Row
 from runlake.pipelines.read.rows.key_roles import RUN_KEYS, is_axis, plain_key
 from runlake.pipelines.read.rows.last_cell import LastCell, may_misplace_its_row, set_aside
+from runlake.pipelines.read.rows.runs import FOOTERS
 from runlake.pipelines.read.steps.names import is_epoch
 from runlake.pipelines.read.steps.stepless import count_standing_steps
 from runlake.pipelines.read.text.decimal_marks import CellReader, Doubtful
@@ -184,8 +185,24 @@ def _table(
     damage: Damage,
     stated: Stated = _NOTHING_STATED,
 ) -> Table:
-    records = list(_records(lines, header, is_header, damage))
+    records = _without_totals(list(_records(lines, header, is_header, damage)), damage)
     return _read_cells(records, lines, header.delimiter, damage, stated)
+
+
+def _without_totals(records: list[Record], damage: Damage) -> list[Record]:
+    """A spreadsheet writes `Total` in the first column, and may add up the steps as well.
+
+    Where that column holds names, such as those of runs, the word may be one of them.
+    """
+    if not records or not records[0].cells[0][:1].isdecimal():
+        return records
+    kept = []
+    for record in records:
+        if (label := record.cells[0]).lower() in FOOTERS:
+            damage.add(record.number, f"is a row of {label!r}, not a step of a run", "footer")
+        else:
+            kept.append(record)
+    return kept
 
 
 def _read_cells(

@@ -10,7 +10,7 @@ from runlake.pipelines.read.rows.key_roles import RUN_KEYS, is_axis, keys_among,
 from runlake.pipelines.read.text.lines import Damage
 
 REPEAT_KEYS = ("seed", "fold")
-_FOOTERS = ("total", "grand total", "sum", "average", "mean")
+FOOTERS = ("total", "grand total", "sum", "average", "mean")
 
 
 def rows_by_run(rows: list[Row], keys: set[str], damage: Damage) -> dict[str, list[Row]]:
@@ -20,7 +20,7 @@ def rows_by_run(rows: list[Row], keys: set[str], damage: Damage) -> dict[str, li
         for _, row in rows:
             row.pop(run_keys[0], None)
         *others, last = runs
-        if others and last.strip().lower() in _FOOTERS and runs[last] == rows[-1:]:
+        if others and last.strip().lower() in FOOTERS and runs[last] == rows[-1:]:
             damage.add(runs.pop(last)[0][0], f"is a row of {last!r}, not a step of a run", "footer")
     else:
         runs = _repeats(rows, keys) or {"": rows}

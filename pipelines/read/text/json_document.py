@@ -11,6 +11,7 @@ from runlake.pipelines.read.log_file import LogFile
 
 # An object that opens with a key, or a list of objects. A title's braces seldom look like that.
 _DOCUMENT_START = re.compile(r'(\[\s*)?\{\s*"[^"\n]*"\s*:')
+_LIST_OF_LISTS = re.compile(r"^\[\s*\[", re.M)
 _TITLE_IN_BRACES = re.compile(r"\{[^\[\n]*\n\s*(?:```\w*\s*)?(?<=\n)\{\r?\n")
 # A title and a code fence take a few lines; more than that is another kind of file.
 _MOST_TITLE_LINES = 20
@@ -27,9 +28,19 @@ def parse_document(file: LogFile) -> Any:
         return _parse_wrapped(file.text())
 
 
+def _first_lines(text: str) -> str:
+    return "\n".join(text[:65536].split("\n")[: _MOST_TITLE_LINES + 2])
+
+
+def list_of_lists_start(text: str) -> int | None:
+    """Where such a document begins, below any title."""
+    found = _LIST_OF_LISTS.search(_first_lines(text))
+    return found.start() if found else None
+
+
 def document_start(text: str) -> int | None:
     """Where the document begins: at the start of a line if it can, or else after a title."""
-    title = "\n".join(text[:65536].split("\n")[: _MOST_TITLE_LINES + 2])
+    title = _first_lines(text)
     starts = [match.start() for match in _DOCUMENT_START.finditer(title)]
     alone = [at for at in starts if not title[title.rfind("\n", 0, at) + 1 : at].strip()]
     # Settings on one line, above a document of many, are a title.
@@ -40,6 +51,8 @@ def document_start(text: str) -> int | None:
 
 def _parse_wrapped(text: str) -> Any:
     start = document_start(text)
+    if start is None:
+        start = list_of_lists_start(text)
     try:
         document, end = json.JSONDecoder().raw_decode(text, start or 0)
     except RecursionError:

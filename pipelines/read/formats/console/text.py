@@ -82,7 +82,7 @@ def cut_lines(raw: str) -> set[int]:
     """The lines that are exactly as long as a usual limit, where no line is longer."""
     lengths = {
         number: tuple(_lengths(line.rstrip("\r").rpartition("\r")[2]))
-        for number, line in enumerate(raw.split("\n"), start=1)
+        for number, line in enumerate(raw.split("\n" if "\n" in raw else "\r"), start=1)
         if len(line) * 2 > min(_LINE_LIMITS)
     }
     longest = [max(of_measure) for of_measure in zip(*lengths.values(), strict=True)]

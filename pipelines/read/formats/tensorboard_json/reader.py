@@ -4,23 +4,28 @@ import re
 from collections.abc import Iterator
 
 from runlake.pipelines.model.logs import Log
+from runlake.pipelines.model.values import as_number, as_step
 from runlake.pipelines.read.formats.csv_table.tensorboard_download import name_curve
 from runlake.pipelines.read.log_file import LogFile
 from runlake.pipelines.read.rows.json_rows import Row
 from runlake.pipelines.read.rows.to_log import log_of_rows
-from runlake.pipelines.read.text.json_document import parse_document
+from runlake.pipelines.read.text.json_document import list_of_lists_start, parse_document
 from runlake.pipelines.read.text.lines import Damage
 
-# Its clock has a fraction or its name a tag, which sets it apart from prices or sensors' readings.
-_FIRST_POINT = re.compile(
-    r"""\s*+\[\s*+\[\s*+1\d{9}(\.\d++)?\s*+,\s*+\d++\s*+,\s*+[\w".+-]++\s*+\]"""
-)
+_CELL = r'\s*+"?([\w.+-]++)"?\s*+'
+_FIRST_POINT = re.compile(rf"\s*+\[\s*+\[{_CELL},{_CELL},{_CELL}\]")
 _COLUMNS = ("Wall time", "Step", "Value")
 
 
 def sniff(file: LogFile) -> bool:
-    first = _FIRST_POINT.match(file.head_text)
-    return first is not None and bool(first[1] or re.search("tag[-_]", file.name))
+    start = list_of_lists_start(file.head_text) if file.name.endswith(".json") else None
+    if not (first := _FIRST_POINT.match(file.head_text, start or 0)):
+        return False
+    time, step = as_number(first[1]), as_step(first[2])
+    if time is None or not 1e9 <= time < 2e9 or step is None or step < 0:
+        return False
+    # A fraction in the clock or a tag in the name sets it apart from prices or sensors' readings.
+    return "." in first[1] or bool(re.search("tag[-_]", file.name))
 
 
 def read(file: LogFile) -> Iterator[Log]:
