@@ -17,7 +17,7 @@ from runlake.pipelines.model.histories import History
 from runlake.pipelines.model.logs import Log, Params
 from runlake.pipelines.read.format import Format
 from runlake.pipelines.read.log_file import LogFile
-from runlake.pipelines.read.recognize import as_claimed, by_content, refuse_stand_in
+from runlake.pipelines.read.recognize import as_claimed, by_content, refuse_placeholder
 from runlake.pipelines.read.registry import FORMATS, attachment_kind
 from runlake.pipelines.read.settings.params import flat_params
 from runlake.pipelines.read.tails.stores import Store
@@ -88,7 +88,7 @@ class ContentReader:
         """None for a file that is no log, be it an attachment."""
         format: Format | None = own_format_of(found.file, known)
         if format or found.format:
-            refuse_stand_in(file)
+            refuse_placeholder(file)
         elif is_own_format(known.format) or attachment_kind(known.format):
             known.format = None
         format = format or (as_claimed(file, found.format) if found.format else by_content(file))

@@ -44,7 +44,7 @@ class LogSetWork:
     settings: list[Listed] = field(default_factory=list)
     # All its side consoles if any has changed, or else none.
     consoles: list[FoundConsole] = field(default_factory=list)
-    # Files that are gone, and and of which nothing need be known any more.
+    # Files that are gone, and of which nothing need be known any more.
     vanished: list[str] = field(default_factory=list)
     # Files whose reading is to go, because they turned out to hold another run than this one.
     withdrawn: list[Listed] = field(default_factory=list)

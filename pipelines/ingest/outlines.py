@@ -37,7 +37,7 @@ _NO_FLOOR = -(2**64)
 
 def outlined(index: Index, group: Mapping[str, Record], run: Run) -> dict[str, Record]:
     """The records to store for a group whose one run was just derived whole."""
-    if run.points < history_points.LONG_RUN_POINTS or not _can_outline(index, group, run):
+    if run.points < history_points.LONG_RUN_POINTS or not _can_outline(group, run):
         return dict(group)
     cut = with_outlines(index, group, run, {})
     kept, whole = (
@@ -141,7 +141,7 @@ def _is_shortened_state(history: History, logged: Collection[History]) -> bool:
     )
 
 
-def _can_outline(index: Index, group: Mapping[str, Record], run: Run) -> bool:
+def _can_outline(group: Mapping[str, Record], run: Run) -> bool:
     histories = [history for record in group.values() for history in record.histories]
     return (
         len(histories) <= _MOST_HISTORIES

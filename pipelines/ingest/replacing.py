@@ -55,7 +55,7 @@ def _is_first_row(old: History, new: Sequence[History]) -> bool:
     row = {(curve.series.raw_key, curve.value[0]) for curve in old.curves}
     others = {value for _, value in row - values}
     is_step = len(others) == 1 and others <= {curve.step[0] for curve in first}
-    return _rows([old]) == 1 and is_step and not row.isdisjoint(values)
+    return _row_count([old]) == 1 and is_step and not row.isdisjoint(values)
 
 
 def _may_have_shrunk(old: Sequence[History], listed: Listed, new: Sequence[History]) -> bool:
@@ -65,8 +65,8 @@ def _may_have_shrunk(old: Sequence[History], listed: Listed, new: Sequence[Histo
     """
     if all(history.origin.modified == listed.modified for history in old):
         return False
-    return _rows(new) < _rows(old)
+    return _row_count(new) < _row_count(old)
 
 
-def _rows(histories: Sequence[History]) -> int:
+def _row_count(histories: Sequence[History]) -> int:
     return sum(max(len(curve.step) for curve in history.curves) for history in histories)

@@ -78,6 +78,11 @@ def concatenate_optional(arrays: Sequence[Floats | None], curves: Sequence[Curve
     )
 
 
+def if_known(values: Floats | None) -> Floats | None:
+    """Epochs or times as a curve holds them: None if no point has one."""
+    return None if values is None or np.isnan(values).all() else values
+
+
 def as_closing_score(curve: Curve) -> Curve:
     """The same points as a summary, such as `summary/loss` or `summary/eval/loss`."""
     series = curve.series

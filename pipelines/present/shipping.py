@@ -47,7 +47,7 @@ def conclusion(choice: Choice) -> list[str]:
     advice = f"Ship {best.name}."
     if choice.to_ship is not best:
         advice = f"Ship none: the base model beats even the best, {best.name}."
-    lines = [f"{advice} It has the {end} {basis}: {best.score:.4g}.", _lead(choice, best)]
+    lines = [f"{advice} It has the {end} {basis}: {best.score:.4g}.", _lead(choice)]
     if unscored := sum(one.score is None for one in choice.checkpoints):
         lines.append(f"Not ranked, for want of a score: {unscored:,} of its checkpoints.")
     if choice.base and choice.base.against_best:
@@ -55,7 +55,7 @@ def conclusion(choice: Choice) -> list[str]:
     return lines
 
 
-def _lead(choice: Choice, best: Candidate) -> str:
+def _lead(choice: Choice) -> str:
     rivals = [(one, one.against_best) for one in choice.checkpoints if one.against_best]
     if not rivals:
         return "It is the only checkpoint with that score."

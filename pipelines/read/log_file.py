@@ -20,7 +20,7 @@ HEAD_BYTES = 64 * 1024
 # Up to this size one request for the whole file is cheaper than two for its parts.
 SMALL_FILE_BYTES = 4 * limits.MIB
 # A blank file or a Git LFS pointer is no larger than this.
-STAND_IN_BYTES = 1024
+PLACEHOLDER_BYTES = 1024
 # A log that was truncated under its writer has zeros up to where the writer goes on.
 _HOLE = b"\0"
 _ROTATED_SUFFIXES = (".jsonl", ".csv", ".log", ".out", ".txt")
@@ -152,7 +152,7 @@ class LogFile:
             raise BadLogError(f"not UTF-8 text ({error}); save it as UTF-8") from error
 
     def refuse_lfs_pointer(self) -> None:
-        if self.size <= STAND_IN_BYTES and self.head_text.startswith("version https://git-lfs."):
+        if self.size <= PLACEHOLDER_BYTES and self.head_text.startswith("version https://git-lfs."):
             raise BadLogError("a Git LFS pointer, not the file itself; run `git lfs pull`")
 
     @contextmanager

@@ -1,9 +1,9 @@
-"""Pick a file's format, and refuse what only stands in for a log."""
+"""Pick a file's format, and refuse a blank file or a pointer in a log's place."""
 
 from runlake.pipelines.errors import BadLogError
 from runlake.pipelines.model.logs import Claim
 from runlake.pipelines.read.format import Format, Tree
-from runlake.pipelines.read.log_file import HEAD_BYTES, STAND_IN_BYTES, LogFile
+from runlake.pipelines.read.log_file import HEAD_BYTES, PLACEHOLDER_BYTES, LogFile
 from runlake.pipelines.read.registry import FORMATS, log_suffixes
 from runlake.pipelines.read.text.json_document import parse_document
 
@@ -31,20 +31,21 @@ def as_claimed(file: LogFile, name: str) -> Format:
 def by_content(file: LogFile) -> Format | None:
     """None for a file that is no log. Raises BadLogError for one that was meant to be."""
     if file.name.endswith(log_suffixes()):
-        refuse_stand_in(file)
+        refuse_placeholder(file)
     for format in FORMATS.values():
         if format.sniff and format.sniff(file):
             if not format.attaches:
                 _refuse_stale_copy(file)
             return format
     if file.name.endswith(".json") and file.size < HEAD_BYTES and "{" not in file.head_text:
+        # Raises for a small `.json` that is no JSON at all, such as an error page.
         parse_document(file)
     return None
 
 
 def attachment_format(file: LogFile, kind: str) -> Format | None:
     """None if the file is not of this kind after all."""
-    refuse_stand_in(file)
+    refuse_placeholder(file)
     for format in FORMATS.values():
         if format.attaches == kind and format.sniff and format.sniff(file):
             _refuse_stale_copy(file)
@@ -57,8 +58,8 @@ def _refuse_stale_copy(file: LogFile) -> None:
         raise BadLogError("a stale copy that Jupyter saved in .ipynb_checkpoints")
 
 
-def refuse_stand_in(file: LogFile) -> None:
-    if file.parts or file.size > STAND_IN_BYTES:
+def refuse_placeholder(file: LogFile) -> None:
+    if file.parts or file.size > PLACEHOLDER_BYTES:
         return
     if not file.head_text.strip():
         raise EmptyFileError("the file is empty")

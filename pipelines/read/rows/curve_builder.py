@@ -15,6 +15,7 @@ from runlake.pipelines.model.curves import (
     Ints,
     Series,
     concatenate,
+    if_known,
     with_canonical_nan,
 )
 from runlake.pipelines.model.values import as_number, flatten
@@ -88,7 +89,9 @@ class CurveBuilder:
         `row` is each row's place in the log, in rising order. Not to be mixed with `add`.
         """
         self._count_keys(keys)
-        axes = Curve(Series("", "", step_axis=axis), step, values, _known(epoch), _known(time), row)
+        axes = Curve(
+            Series("", "", step_axis=axis), step, values, if_known(epoch), if_known(time), row
+        )
         self._blocks.append((keys, with_canonical_nan(values), axes))
 
     def build(self, dialect: str) -> list[Curve]:
@@ -128,10 +131,6 @@ class CurveBuilder:
         self._keys.update(keys)
         if len(self._keys) > limits.KEYS_PER_RUN:
             raise BadLogError(f"more distinct keys than the limit of {limits.KEYS_PER_RUN:,}")
-
-
-def _known(values: Floats | None) -> Floats | None:
-    return None if values is None or np.isnan(values).all() else values
 
 
 def _in_logged_order(pieces: list[Curve]) -> Curve:

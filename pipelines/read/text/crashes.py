@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from runlake.pipelines.model.logs import INTERRUPTED
 from runlake.pipelines.read.secrets.text import masked_text
+from runlake.pipelines.read.text.lines import without_escapes
 
 # Many ranks' tracebacks fit in this.
 ENDING_CHARACTERS = 1024 * 1024
@@ -80,7 +81,6 @@ _FINISHED = re.compile(
 )
 _BAR = re.compile(r"%\|[^|]{0,200}\| *(\d{1,15})/(\d{1,15}) \[")
 _LOSS = re.compile(r"""loss\w*['"]?(?:\s*[:=]\s*| )['"]?(?:-?\d|nan)""", re.I)
-_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 class _Weight(IntEnum):
@@ -188,7 +188,7 @@ def _shows_loss(line: str) -> bool:
 
 
 def _lines(text: str) -> list[str]:
-    lines = re.split(r"[\r\n]+", _ESCAPE.sub("", text))
+    lines = re.split(r"[\r\n]+", without_escapes(text))
     return [line[:_LONGEST_LINE].rstrip() for line in lines if line.strip()]
 
 

@@ -8,13 +8,12 @@ import jiter
 
 from runlake.pipelines.errors import BadLogError
 from runlake.pipelines.read.log_file import LogFile
+from runlake.pipelines.read.text.lines import MOST_TITLE_LINES
 
 # An object that opens with a key, or a list of objects. A title's braces seldom look like that.
 _DOCUMENT_START = re.compile(r'(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _LIST_OF_LISTS = re.compile(r"^\[\s*\[", re.M)
 _TITLE_IN_BRACES = re.compile(r"\{[^\[\n]*\n\s*(?:```\w*\s*)?(?<=\n)\{\r?\n")
-# A title and a code fence take a few lines; more than that is another kind of file.
-_MOST_TITLE_LINES = 20
 
 
 def parse_document(file: LogFile) -> Any:
@@ -29,7 +28,7 @@ def parse_document(file: LogFile) -> Any:
 
 
 def _first_lines(text: str) -> str:
-    return "\n".join(text[:65536].split("\n")[: _MOST_TITLE_LINES + 2])
+    return "\n".join(text[:65536].split("\n")[: MOST_TITLE_LINES + 2])
 
 
 def list_of_lists_start(text: str) -> int | None:

@@ -1,5 +1,7 @@
 """The lines of a text log, and what is wrong with them."""
 
+import re
+
 from runlake.pipelines.errors import BadLogError
 from runlake.pipelines.model import limits
 from runlake.pipelines.read.secrets.text import masked_text
@@ -10,6 +12,7 @@ ZEROED = "holds zero bytes, as a crash or a full disk leaves them"
 TORN = "is cut off or still being written"
 GLUED = "as when a row follows half a line"
 _MOST_CAUSES_TOLD = 3
+_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 def split_lines(text: str) -> list[str]:
@@ -23,6 +26,11 @@ def split_lines(text: str) -> list[str]:
                 most = limits.RECORD_BYTES // limits.MIB
                 raise BadLogError(f"line {number} is longer than the limit of {most} MiB")
     return lines
+
+
+def without_escapes(text: str) -> str:
+    """Without a terminal's colours and cursor movements."""
+    return _ESCAPE.sub("", text)
 
 
 def excerpt(text: object) -> str:

@@ -8,7 +8,15 @@ import numpy as np
 
 from runlake.pipelines.errors import BadLogError
 from runlake.pipelines.model import limits
-from runlake.pipelines.model.curves import Curve, Floats, Ints, Mask, Series, with_canonical_nan
+from runlake.pipelines.model.curves import (
+    Curve,
+    Floats,
+    Ints,
+    Mask,
+    Series,
+    if_known,
+    with_canonical_nan,
+)
 from runlake.pipelines.normalize.dialects import series_of_row
 from runlake.pipelines.read.steps.names import is_epoch
 
@@ -88,7 +96,7 @@ def to_curves(points: Points, row: Ints, dialect: str) -> list[Curve]:
     whole = Curve(all_series[0], points.step, value, epoch, time, row).take(order)
     curves = [whole.take(slice(start, end)) for start, end in pairwise(bounds)]
     for curve, series in zip(curves, all_series, strict=True):
-        curve.series, curve.epoch, curve.time = series, _known(curve.epoch), _known(curve.time)
+        curve.series, curve.epoch, curve.time = series, if_known(curve.epoch), if_known(curve.time)
     return curves
 
 
@@ -126,7 +134,3 @@ def _series(points: Points, row: Ints, dialect: str) -> tuple[list[Series], Ints
     for start, end in pairwise([*(4 * starts).tolist(), len(codes)]):
         indexes += shapes[codes[start:end]]
     return list(index_of_series), np.frombuffer(indexes, np.int32).astype(np.int64)
-
-
-def _known(values: Floats | None) -> Floats | None:
-    return None if values is None or np.isnan(values).all() else values

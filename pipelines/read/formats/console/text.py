@@ -10,7 +10,7 @@ import jiter
 
 from runlake.pipelines.model import limits
 from runlake.pipelines.read.log_file import LogFile
-from runlake.pipelines.read.text.lines import split_lines
+from runlake.pipelines.read.text.lines import split_lines, without_escapes
 
 # Also Slurm's and PBS's names, rotated logs, and names with no suffix.
 _CONSOLE_NAME = re.compile(r"[^.]*|.*\.(log|out|err|txt|stdout|stderr|[oe]\d+)(\.[\d-]+)?")
@@ -29,7 +29,6 @@ _LABEL = re.compile(
 _RANK = re.compile(
     r" *(?:[a-z][\w.-]{0,60}?)??(\d{1,6}): |\[(?:rank ?|default|\d+,)(\d{1,6})\]", re.I
 )
-_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _EXCEPTION = re.compile(
     r"\b((?:[A-Z][A-Za-z]{0,60})?(?:Error|Exception|Interrupt))(?=:|\r?$)", re.M
 )
@@ -75,7 +74,7 @@ def editor_lines(text: str) -> list[str]:
 
 def as_shown(text: str) -> str:
     """Without colours, and with plain spaces where a copy from a web page has no-break ones."""
-    return _ESCAPE.sub("", text).replace("\N{NO-BREAK SPACE}", " ")
+    return without_escapes(text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def cut_lines(raw: str) -> set[int]:
