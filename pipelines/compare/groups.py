@@ -80,8 +80,7 @@ def telling_keys(groups: Sequence[Group]) -> list[str]:
         return len({tuple(group.settings[key] for key in keys) for group in groups})
 
     def merit(key: str) -> tuple[bool, int]:
-        # A long value, such as a whole dictionary, is shown only where nothing else helps.
-        is_short = all(len(group.settings[key] or "") <= _SHORT_VALUE for group in groups)
+        is_short = not _has_long(group.settings[key] for group in groups)
         told = count([*keys, key])
         return is_short and told > count(keys), told
 
@@ -167,10 +166,15 @@ def _telling(runs: list[str], shaping: Mapping[str, Values]) -> dict[str, Values
         if len(set(values.values())) > 1 or key == NAME
     }
     count = _count(runs, telling.values())
-    for key, values in shaping.items():
+    for key, values in sorted(shaping.items(), key=lambda pair: _has_long(pair[1].values())):
         if key not in telling and (more := _count(runs, [*telling.values(), values])) > count:
             telling[key], count = values, more
     return telling
+
+
+def _has_long(values: Iterable[str | None]) -> bool:
+    """Such a setting, as a whole dictionary is, names a group only where nothing else does."""
+    return any(len(value or "") > _SHORT_VALUE for value in values)
 
 
 def _groups(runs: list[str], settings: Mapping[str, Values]) -> list[Group]:

@@ -189,6 +189,16 @@ def test_an_empty_list_of_runs_is_not_all_of_them(sweeps):
         runlake.compare([], metric="reward", warehouse=sweeps)
 
 
+def test_of_the_settings_that_only_some_runs_record_a_short_one_names_the_group(tmp_path):
+    for name in ("bare", "full"):
+        write_state(tmp_path / "t" / name, losses([1, 2], seed=len(name)))
+    (tmp_path / "t/bare/args.json").write_text(json.dumps({"lr": 1}))
+    (tmp_path / "t/full/args.json").write_text(json.dumps({"lr": 1, "a": "x" * 99, "beta": 2}))
+    runlake.ingest(tmp_path / "t", warehouse=tmp_path / "wh", workers=1)
+    table = runlake.compare(metric="loss", warehouse=tmp_path / "wh")
+    assert table.column_names[:2] == ["beta", "runs"]
+
+
 def test_a_long_setting_is_shown_only_if_no_short_one_tells_groups_apart():
     def groups(*rates):
         return [Group({"dump": f"{at:99}", "lr": lr}, []) for at, lr in enumerate(rates)]
