@@ -154,7 +154,8 @@ def _likeliest_parent(
         key=lambda one: (one.start, one.origin.has_glued_rows, one.pace or UNBOUNDED),
     )
     step = step_at(stretch.start)
-    possible = _scored_alike(starting, possible) or _without_unlikely(
+    reaching = [one for one in possible if _reaches(one, step, first.pace)]
+    possible = _scored_alike(starting, reaching or possible) or _without_unlikely(
         stretch, first, starting, possible
     )
     if len(possible) < 2:

@@ -76,8 +76,7 @@ def _parts(
 ) -> list[NamedHistory]:
     """The history in two, at its first cut, or else as it is."""
     if others and history.trains and not history.is_whole:
-        finders = (_repeated_rows, _changes_of_line, _jumps, _launches_of_others)
-        cuts = [cut for find in finders for cut in find(history, others, compared)]
+        cuts = [cut for find in _FINDERS for cut in find(history, others, compared)]
         for cut in sorted(cuts, key=lambda cut: cut[:2]):
             origin, names, (before, after) = history.origin, history.names, _cut_at(history, cut)
             if all(history.lead.series in (one.series for one in of) for of in (before, after)):
@@ -157,12 +156,7 @@ def _jumps(
         reaching = [
             one for one in others if _has_row(one, history, max(step - pace, last + 1), step)
         ]
-        is_lost_row = step - last <= 2 * pace and any(
-            _is_copy(one, history, step, compared) for one in reaching
-        )
-        if not is_lost_row and any(
-            _is_earlier_rival(one, history, step, compared) for one in reaching
-        ):
+        if any(_is_earlier_rival(one, history, step, compared) for one in reaching):
             scored = _step_before(history, step)
             # The earlier launch would have logged a row before it came to that step.
             yield _Cut(train_position(step), opening_step=scored if scored >= last + pace else None)
@@ -194,6 +188,25 @@ def _launches_of_others(
             is_opening = scored == after.opening_step and repeats_score(history, after, scored)
             position = train_position(min(step, first))
             yield _Cut(position, opening_step=scored if is_opening else None)
+
+
+def _launches_between_rows(
+    history: NamedHistory, others: list[NamedHistory], compared: Comparisons
+) -> Iterator[_Cut]:
+    """A denser log shows a step trained again between two of its rows, and ends before the next."""
+    rows = history.lead_positions
+    for after in (one for one in others if not one.is_whole and one.trains):
+        at = int(rows.searchsorted(after.start))
+        if not 0 < at < len(rows) or after.lead_positions[-1] >= rows[at]:
+            continue
+        copies = [one for one in others if _shares_a_row(one, history, compared)]
+        if any(compared[one, after].conflicts for one in copies) and not any(
+            compared[history, one].shared_start(history.axis)[-1] >= rows[at] for one in copies
+        ):
+            yield _Cut(after.start)
+
+
+_FINDERS = (_repeated_rows, _changes_of_line, _jumps, _launches_of_others, _launches_between_rows)
 
 
 def _step_before(history: NamedHistory, step: int) -> int:

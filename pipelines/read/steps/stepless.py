@@ -115,7 +115,8 @@ def _counted(standing: list[Curve], on_axis: list[Curve]) -> dict[Curve, Curve]:
     standing = [
         curve
         for curve in standing
-        if not (_repeats_its_step(curve, others, vary) or (lead and _is_once_a_launch(curve, lead)))
+        if not _repeats_its_step(curve, others, vary)
+        and not (lead and (_is_once_a_launch(curve, lead) or _is_in_its_place(curve, lead)))
     ]
     counted: dict[Curve, Curve] = {}
     for curve in sorted(standing, key=lambda curve: -len(curve.step)):
@@ -160,6 +161,13 @@ def _is_once_a_launch(curve: Curve, lead: Curve) -> bool:
     # The last row of one launch and the first of the next. An evaluation may lie between the two.
     borders = np.sort(_rows(lead)[np.append(goes_back, goes_back + 1)])
     return bool(np.diff(borders.searchsorted(_rows(curve), side="right")).all())
+
+
+def _is_in_its_place(curve: Curve, lead: Curve) -> bool:
+    """Whether the log was passing their step at each of its points, or was about to go back."""
+    step, passed = curve.step[0], np.searchsorted(_rows(lead), _rows(curve), side="right")
+    before, after = np.append(0, lead.step)[passed], np.append(lead.step, step)[passed]
+    return bool(step > 0 and ((before <= step) & ((step <= after) | (after <= before))).all())
 
 
 def _reached(curve: Curve, rows: Ints) -> Ints:
