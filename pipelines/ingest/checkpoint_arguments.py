@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 from runlake.pipelines.model.histories import History, SavedArguments
 from runlake.pipelines.model.ids import parent
 from runlake.pipelines.model.logs import Params
-from runlake.pipelines.stitch.additions import covers
+from runlake.pipelines.sources.listing import Listed
+from runlake.pipelines.stitch.additions import covers, note_checkpoints
 from runlake.pipelines.stitch.order import MTIME_MARGIN_SECONDS
 from runlake.pipelines.store.structs import KnownFile
 
@@ -32,6 +33,13 @@ def holders_of(
     return [
         (whole, _saved_at(own)) for own in parse()[:1] for whole in of_states if covers(whole, own)
     ]
+
+
+def note_unparsed_checkpoint(state: Listed, longer: str, histories: Sequence[History]) -> None:
+    """The state at the path `longer` holds its rows, so only its folder tells its step."""
+    if named := _STEP_IN_NAME.search(parent(state.path)):
+        for origin in (one.origin for one in histories if one.origin.path == longer):
+            note_checkpoints(origin, [(int(named[1]), state.modified)])
 
 
 def add_arguments(history: History, step: int, params: Params, modified: float) -> bool:

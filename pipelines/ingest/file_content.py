@@ -6,6 +6,7 @@ from functools import partial
 
 from runlake.pipelines.errors import BadLogError
 from runlake.pipelines.ingest import cursors, store_cursors
+from runlake.pipelines.ingest.checkpoint_arguments import note_unparsed_checkpoint
 from runlake.pipelines.ingest.jobs import Context
 from runlake.pipelines.ingest.log_histories import histories_of
 from runlake.pipelines.ingest.shared_files import SharedFiles, note_other_run
@@ -99,7 +100,8 @@ class ContentReader:
             return None
         is_stored = any(one.origin.path == file.path for one in self._record.histories)
         is_prefix = None if is_stored else format.is_prefix
-        if is_prefix and any(is_prefix(file, longer) for longer in self._longer):
+        if is_prefix and (longer := next((of for of in self._longer if is_prefix(file, of)), None)):
+            note_unparsed_checkpoint(found.file, longer.path, self._record.histories)
             known.was_readable = True
             return Content(is_prefix=True)
         if format.is_store and (runs := store_cursors.survey(file, format)):

@@ -90,6 +90,8 @@ class Origin(msgspec.Struct):
     provisional: tuple[ProvisionalPoint, ...] = ()
     # Of the checkpoints whose steps it holds, in order.
     arguments: tuple[SavedArguments, ...] = ()
+    # The last step and the file time of each earlier checkpoint whose rows it holds.
+    checkpoints: tuple[tuple[int, float], ...] = ()
     # In an outline: how many points are left out, and enough of their clocks to show each pause.
     left_out: int = 0
     left_out_times: tuple[float, ...] = ()

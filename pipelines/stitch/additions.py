@@ -1,6 +1,6 @@
 """Add a newly read history to the stored ones. Only a better reading of its bytes drops a point."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 import numpy as np
@@ -113,6 +113,8 @@ def _add_launch(
         if is_same_launch and covers(old, new) and not (old in covered and _updates(new, old)):
             if old.origin.path == origin.path:
                 _note_read_again(old, new)
+            elif origin.repeats_history:
+                note_checkpoints(old.origin, _checkpoints(new))
             return histories
 
     ancestors = [
@@ -130,7 +132,20 @@ def _add_launch(
         origin.overwrote_in = origin.read_in
     if not origin.repeats_history:
         covered = [old for old in covered if old in ancestors]
+    else:
+        note_checkpoints(origin, [one for old in covered + ancestors for one in _checkpoints(old)])
     return [*(old for old in histories if old not in covered), new]
+
+
+def note_checkpoints(origin: Origin, checkpoints: Iterable[tuple[int, float]]) -> None:
+    """A state replaces those before it, whose file times still show when its line began."""
+    earliest_last = sorted([*origin.checkpoints, *checkpoints], reverse=True)
+    origin.checkpoints = tuple(dict(earliest_last).items())
+
+
+def _checkpoints(state: History) -> list[tuple[int, float]]:
+    last_step = max(int(curve.step[-1]) for curve in state.curves)
+    return [*state.origin.checkpoints, (last_step, state.origin.modified)]
 
 
 def _may_replace(new: Origin, old: Origin) -> bool:

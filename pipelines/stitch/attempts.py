@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from runlake.pipelines.stitch.comparison import Comparisons
-from runlake.pipelines.stitch.forks import doubt_about, grow_tree
+from runlake.pipelines.stitch.doubts import doubt_about
+from runlake.pipelines.stitch.forks import grow_tree
 from runlake.pipelines.stitch.guesses import Guesses
 from runlake.pipelines.stitch.hidden_launches import cut_hidden_launches
 from runlake.pipelines.stitch.named_history import UNBOUNDED, NamedHistory, positions

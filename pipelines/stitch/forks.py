@@ -43,33 +43,6 @@ def _without_dead_ends(tree: list[Stretch], ends: set[Stretch]) -> list[Stretch]
     return [stretch for stretch in tree if stretch.children or stretch in ends]
 
 
-def doubt_about(end: Stretch, tree: Sequence[Stretch]) -> str | None:
-    """Why the curve that leads to this stretch may be another than was trained."""
-    # A launch on any line gives its opening evaluation to its parent.
-    scoring = [
-        stretch
-        for stretch in tree
-        if stretch.is_parent_guessed and any(one.opening_step for one in stretch.histories)
-    ]
-    return next(filter(None, map(_doubt, [*end.lineage(), *scoring])), None)
-
-
-def _doubt(stretch: Stretch) -> str | None:
-    if stretch.is_parent_guessed:
-        return (
-            f"Step {step_at(stretch.start)} may go on from any of several attempts, and no log "
-            "says which checkpoint was resumed. The latest is taken."
-        )
-    paces = [one.pace or 1 for one in stretch.histories if not one.origin.has_glued_rows]
-    for history in stretch.histories:
-        if history.origin.has_glued_rows and (history.pace or 1) < min(paces, default=UNBOUNDED):
-            return (
-                f"A row of {history.origin.path} is unreadable behind half a line. If a launch "
-                "began with it, a step that it trained again may show the earlier value."
-            )
-    return None
-
-
 def _descends_from(stretch: Stretch, ancestor: Stretch) -> bool:
     return next((one for one in stretch.lineage() if one.start <= ancestor.start), None) is ancestor
 

@@ -160,6 +160,14 @@ class NamedHistory:
     def place_in_file(self) -> tuple[int, ...]:
         return self.origin.launch, *self.part
 
+    @cached_property
+    def file_times(self) -> dict[int, float]:
+        """By step, the time of a file that held it so far."""
+        return {**dict(self.origin.checkpoints), UNBOUNDED: self.origin.modified}
+
+    def first_written(self, position: int) -> float:
+        return min(time for step, time in self.file_times.items() if step >= step_at(position))
+
     def begins_after(self, other: "NamedHistory") -> bool:
         """By the clocks, or as a later launch in one log."""
         if self.file == other.file:

@@ -69,7 +69,7 @@ def _shared_out(
     for attempt, of_attempt in pieces.items():
         for piece in of_attempt:
             in_doubt = doubts[id(piece)]
-            if in_doubt.any() and not is_habit(int(in_doubt.sum()) // 2, len(in_doubt)):
+            if in_doubt.any():
                 is_open = in_doubt & ~has_copy(piece, attempt)
                 stays = np.ones_like(is_open)
                 for other in pieces if is_open.any() else ():
@@ -87,14 +87,18 @@ def _shared_out(
 def _in_doubt(piece: Piece, history: NamedHistory) -> Mask:
     """Points that share their step, and evaluations that no training row of their log vouches for.
 
-    Either may be all that the log has of another launch.
+    Either may be all that the log has of another launch, unless the log has them by habit.
     """
     step = piece.curve.step
-    in_doubt = ~is_final(step)
-    in_doubt[1:] |= in_doubt[:-1].copy()
+    repeated = ~is_final(step)
+    repeated[1:] |= repeated[:-1].copy()
+    in_doubt = repeated.copy()
     if piece.curve.series.split != "train" and history.trains and not history.is_whole:
         # Trainings from one model all score the same at step 0.
         in_doubt |= ~np.isin(step, history.lead_steps) & (step > 0)
         if history.is_cut and piece.curve.series.split == "summary":
             in_doubt |= np.isin(step, history.lead_steps[[0, -1]])
-    return in_doubt
+    for doubted in (in_doubt, repeated):
+        if not is_habit(int(doubted.sum()) // 2, len(step)):
+            return doubted
+    return np.zeros_like(in_doubt)

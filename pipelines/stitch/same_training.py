@@ -10,6 +10,7 @@ import numpy as np
 from runlake.pipelines.model.histories import History, Origin
 from runlake.pipelines.stitch.comparison import compare, telling_values
 from runlake.pipelines.stitch.guesses import Guesses
+from runlake.pipelines.stitch.matching import is_habit
 from runlake.pipelines.stitch.named_history import PREFERRED_LEADS, NamedHistory
 from runlake.pipelines.stitch.run import with_names
 
@@ -81,22 +82,24 @@ def _fits_in(named: NamedHistory, theirs: Sequence[NamedHistory], target: Target
     """With no value in common, a log may still resume the run or measure something else in it."""
     if target.is_certain and _resumes(named, theirs):
         return True
+    if target.has_standard_name and not any(compare(named, one).conflicts for one in theirs):
+        return True
     if any(named.curves.keys() & other.curves.keys() for other in theirs):
         return False
-    if target.has_standard_name:
-        return True
     reached = [other.last_step for other in theirs if other.axis == named.axis]
     is_at_its_steps = bool(reached) and named.lead_steps[0] <= max(reached)
     return target.is_below and is_at_its_steps and named.lead_name not in PREFERRED_LEADS
 
 
 def _resumes(named: NamedHistory, earlier: Sequence[NamedHistory]) -> bool:
-    """Whether its first row comes just after a row that one of these has."""
-    first = int(named.lead_steps[0])
+    """Whether it begins, or leaps to a row, just after a row that one of these has."""
+    ours = named.lead_steps
     for other in earlier:
         steps, pace = other.steps_of(named.lead_name), named.pace or other.pace or 1
-        if first > pace and ((steps >= first - pace) & (steps < first)).any():
-            return True
+        leaps = ours[1:][np.diff(ours) > 2 * pace]
+        for first in [ours[0], *([] if is_habit(len(leaps), len(ours)) else leaps)]:
+            if first > pace and ((steps >= first - pace) & (steps < first)).any():
+                return True
     return False
 
 

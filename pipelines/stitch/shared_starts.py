@@ -11,7 +11,7 @@ import numpy as np
 from runlake.pipelines.model.curves import Curve
 from runlake.pipelines.model.histories import History
 from runlake.pipelines.stitch.matching import are_no_coincidence
-from runlake.pipelines.stitch.named_history import UNBOUNDED, NamedHistory, positions
+from runlake.pipelines.stitch.named_history import UNBOUNDED, NamedHistory, positions, step_at
 
 # Up to this many states, comparing them all costs less than the rest of an ingest.
 FEW_STATES = 8
@@ -26,7 +26,17 @@ def without_shared_starts(histories: list[NamedHistory]) -> list[NamedHistory]:
     # In this order, the one before each state is the earlier one that shares most with it.
     states.sort(key=lambda one: (one.lead.value.tobytes(), one.origin.path))
     shortened = {state: _shortened(state, before) for before, state in pairwise(states)}
+    for before, state in reversed(list(pairwise(states))):
+        _leave_file_times(shortened[state], shortened.get(before, before))
     return [shortened.get(one, one) for one in histories]
+
+
+def _leave_file_times(short: NamedHistory, other: NamedHistory) -> None:
+    """The state that keeps the shared start also tells when that was first written."""
+    times, last_shared = other.file_times, step_at(short.start) - 1
+    for step, time in short.file_times.items():
+        step = min(step, last_shared)
+        times[step] = min(time, times.get(step, time))
 
 
 def _shortened(state: NamedHistory, other: NamedHistory) -> NamedHistory:

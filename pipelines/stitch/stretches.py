@@ -59,7 +59,8 @@ class Stretch:
             chain += chain[-1].children
         histories = list(dict.fromkeys(one for stretch in chain for one in stretch.histories))
         time = next((one.start_time for one in chain if one.start_time is not None), None)
-        return Traces(histories, time, min(one.origin.modified for one in histories), rank)
+        modified = min(one.first_written(self.start) for one in histories)
+        return Traces(histories, time, modified, rank)
 
 
 class _Pair(NamedTuple):

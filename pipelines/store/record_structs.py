@@ -85,6 +85,7 @@ class StoredOrigin(Struct, omit_defaults=True):
     reading: int | None = field(name="reading", default=None)
     provisional: tuple[StoredProvisionalPoint, ...] = field(name="provisional", default=())
     arguments: tuple[tuple[int, int, _Params], ...] = field(name="arguments", default=())
+    checkpoints: tuple[tuple[int, float], ...] = field(name="checkpoints", default=())
     left_out: int = field(name="left_out", default=0)
     left_out_times: tuple[float, ...] = field(name="left_out_times", default=())
     pause: float | None = field(name="pause", default=None)

@@ -98,8 +98,8 @@ class Evidence:
     def _follows_a_lost_row(self, first):
         """Whether its launch lost a row that no other log has, or looks as if one had been lost."""
         writers = self._training.writers
-        lost = {row.model for writer in writers for row in writer.lost_rows if row.split == "train"}
-        if any(one.launch == first.launch for one in lost - self.trained):
+        lost = points_of(row for writer in writers for row in writer.lost_rows) - self.points
+        if any(one.model.launch == first.launch for one in lost):
             return True
         is_vouched_for = any(first in trained(rows) for rows in self._states)
         return (
@@ -137,11 +137,42 @@ class Evidence:
 
     def leaves_room_for_doubt(self):
         """Whether a row is unreadable, or no state vouches for a line that has two before it."""
-        if any(writer.lost_rows for writer in self._training.writers):
+        if any(writer.lost_rows for writer in self._training.writers) or self._has_unlinked_rows():
+            return True
+        if self.passes_for_a_sequel():
             return True
         line = self.trained.intersection(self.latest.lineage())
         launches = {model.launch for model in self.trained}
         return len(launches) > 2 and not any(line <= trained(rows) for rows in self._states)
+
+    def _has_unlinked_rows(self):
+        """Whether a log has a model after one that it lacks, and no log has both of them."""
+        logs = [trained(rows) for rows in [*self._logged.values(), *self._states]]
+        return any(
+            not any({model, before} <= models for models in logs)
+            and not any(
+                before in trained(rows) for (by, _), rows in self._logged.items() if by is writer
+            )
+            for (writer, _), rows in self._logged.items()
+            for model in trained(rows)
+            if (before := self._predecessor(model))
+        )
+
+    def passes_for_a_sequel(self):
+        """Whether another line's rows are all before or after the latest's, and no log has both."""
+        of_writer = defaultdict(set)
+        for (writer, _), rows in self._logged.items():
+            of_writer[writer] |= trained(rows)
+        line = self.trained.intersection(self.latest.lineage())
+        for end in self.ends - {self.latest}:
+            other = self.trained.intersection(end.lineage())
+            ours, theirs = line - other, other - line
+            first_steps = (min(one.step for one in branch) for branch in (ours, theirs))
+            if max(first_steps) > min(end.step, self.latest.step) and not any(
+                models & ours and models & theirs for models in of_writer.values()
+            ):
+                return True
+        return False
 
     def hides_the_order(self):
         """Whether there are no file times, and no clock or appended log has a row of each line."""

@@ -159,6 +159,8 @@ def _fault_in_truth(evidence, stored, counts):
         return _exempt(evidence, counts, "no clock or file time, so `ambiguous_history`")
     if hidden and stored["ambiguous"]:
         return _exempt(evidence, counts, "no log says what was resumed, so `ambiguous_history`")
+    if stored["doubted"] and stored["ambiguous"] and evidence.passes_for_a_sequel():
+        return _exempt(evidence, counts, "no log has rows of both lines, so `ambiguous_history`")
     if any(map(evidence.shows_no_launch, hidden)):
         return _exempt(evidence, counts, "no log's steps show a resume, so no finding")
     return f"no `ambiguous_history` for a hidden resume: {fault}" if hidden else fault
