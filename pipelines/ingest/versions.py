@@ -14,7 +14,7 @@ from runlake.schemas.catalogue import CATALOGUE_FILE
 from runlake.schemas.tables import column_names
 
 # Raise it when naming, stitching, joining or a summary changes: stored runs are derived again.
-DERIVATION_VERSION = 2
+DERIVATION_VERSION = 3
 # Raise it when files of settings would be read differently: they are read again.
 SETTINGS_VERSION = 2
 # What `log_files.format` says of a file of settings.

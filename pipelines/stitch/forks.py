@@ -17,7 +17,7 @@ def grow_tree(
     last_of: dict[NamedHistory, Stretch] = {}
     tips: list[Stretch] = []
     for stretches in stretches_by_interval(histories, compared):
-        for stretch in stretches:
+        for stretch in sorted(stretches, key=lambda one: not _goes_on_in_a_log(one, last_of)):
             known = _known_ancestor(stretch, last_of)
             starting = [history for history in stretch.histories if history not in last_of]
             if known and known.end == stretch.start:
@@ -26,13 +26,20 @@ def grow_tree(
             else:
                 possible = _possible_parents(stretch, starting, known, tips, compared)
                 stretch.parent = _likeliest_parent(stretch, starting, possible, guesses)
+            # Its clock then dates a parent that has none, for the guesses that follow.
+            if stretch.parent and _goes_on_in_a_log(stretch, last_of):
+                stretch.parent.children.append(stretch)
         for stretch in stretches:
             last_of |= dict.fromkeys(stretch.histories, stretch)
-            if stretch.parent:
+            if stretch.parent and stretch not in stretch.parent.children:
                 stretch.parent.children.append(stretch)
         tips = [stretch for stretch in tips if not stretch.children] + stretches
         tree += stretches
     return _without_dead_ends(tree, set(last_of.values())), last_of
+
+
+def _goes_on_in_a_log(stretch: Stretch, last_of: dict[NamedHistory, Stretch]) -> bool:
+    return any(one in last_of and not one.is_whole for one in stretch.histories)
 
 
 def _without_dead_ends(tree: list[Stretch], ends: set[Stretch]) -> list[Stretch]:

@@ -97,7 +97,8 @@ def _repeated_rows(
     """It has a row twice, and another log has only the first of the two."""
     lead = history.lead
     is_repeated = ~is_final(lead.step)
-    if not is_repeated.any() or is_habit(len(set(lead.step[is_repeated])), len(history.lead_steps)):
+    unexplained = set(lead.step[is_repeated].tolist()) - {step_at(one.start) for one in others}
+    if not is_repeated.any() or is_habit(len(unexplained), len(history.lead_steps)):
         return
     for other in others:
         agreed = compared[history, other].agreements.get(history.axis, NOWHERE)

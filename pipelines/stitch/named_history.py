@@ -166,7 +166,9 @@ class NamedHistory:
         return {**dict(self.origin.checkpoints), UNBOUNDED: self.origin.modified}
 
     def first_written(self, position: int) -> float:
-        return min(time for step, time in self.file_times.items() if step >= step_at(position))
+        """The earliest time of a file with its first point from this position on."""
+        first = step_at(int(self.positions[self.positions.searchsorted(position)]))
+        return min(time for step, time in self.file_times.items() if step >= first)
 
     def begins_after(self, other: "NamedHistory") -> bool:
         """By the clocks, or as a later launch in one log."""

@@ -95,7 +95,8 @@ def _resumes(named: NamedHistory, earlier: Sequence[NamedHistory]) -> bool:
     """Whether it begins, or leaps to a row, just after a row that one of these has."""
     ours = named.lead_steps
     for other in earlier:
-        steps, pace = other.steps_of(named.lead_name), named.pace or other.pace or 1
+        steps = other.steps_of(named.lead_name)
+        pace = named.pace or other.pace or int(other.lead_steps[0]) or 1
         leaps = ours[1:][np.diff(ours) > 2 * pace]
         for first in [ours[0], *([] if is_habit(len(leaps), len(ours)) else leaps)]:
             if first > pace and ((steps >= first - pace) & (steps < first)).any():

@@ -191,6 +191,25 @@ class Evidence:
             for models in logged.values()
         )
 
+    def hides_a_beginning(self):
+        """Whether one launch begins in states alone, and another in a log that was added to since.
+
+        No clock or order of rows then compares the two, and that log's time is a later launch's.
+        """
+        kinds = set()
+        for launch in {model.launch for model in self.trained}:
+            first = min(
+                (one for one in self.trained if one.launch == launch), key=lambda one: one.step
+            )
+            writers = [by for (by, _), rows in self._logged.items() if first in trained(rows)]
+            if not writers:
+                kinds.add("state")
+            elif all(one.appends and not one.has_clock for one in writers) and not any(
+                first in trained(rows) for rows in self._states
+            ):
+                kinds.add("log")
+        return kinds == {"state", "log"}
+
     def has_stray_log(self):
         """Whether a log outside the output folder has a launch that nothing ties to that folder.
 

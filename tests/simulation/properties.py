@@ -61,6 +61,7 @@ class Outcome:
 def simulate(folder, seeds, outcome):
     """Takes all these trainings through their lives, with an ingest after each event."""
     source, ticked = folder / "logs", folder / "ticked"
+    source.mkdir()
     trainings = {one: Evidence(one) for one in (Training(source, seed) for seed in seeds)}
     is_first = True
     while trainings:
@@ -221,13 +222,12 @@ def _difference(evidence, stored, stored_once, counts):
         return _exempt(evidence, counts, "only the ticks show the order, so they know more")
     counts["comparisons with one ingest"] += 1
     fault = _first_difference(stored, stored_once)
-    if (
-        fault
-        and evidence.was_several_runs
-        and not _first_difference(*map(_unnumbered, (stored, stored_once)))
-    ):
-        # Attempts count in the order found and keep their numbers.
-        return _exempt(evidence, counts, "an earlier launch joined later, so numbers differ")
+    # Attempts count in the order found and keep their numbers.
+    if fault and not _first_difference(*map(_unnumbered, (stored, stored_once))):
+        if evidence.was_several_runs:
+            return _exempt(evidence, counts, "an earlier launch joined later, so numbers differ")
+        if evidence.hides_a_beginning():
+            return _exempt(evidence, counts, "only ticks show which began first")
     return fault
 
 
