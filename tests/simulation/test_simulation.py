@@ -16,15 +16,8 @@ from tests.simulation.writers.trackers import MlflowFiles, MlflowSqlite, Trackio
 # Each of these once showed a fault.
 REGRESSIONS = [74, 119, 211, 262, 341, 371, 403, 520, 875, 1013, 1108, 2003, 2041, 2081]
 REGRESSIONS += [10119, 10194, 10325, 4198, 11073, 11709]
+REGRESSIONS += [2675, 2719, 3640, 5140, 6467, 7470, 8519, 8815, 10819, 11839, 12274]
 SEEDS = [*range(20), *REGRESSIONS]
-KNOWN_FAULTS = {
-    3640: "a row that only a sparser log has goes to the launch before",
-    5140: "a sparser log's later row goes on from a restart that logged nothing there",
-    10819: "a hidden resume gets the wrong parent and no finding",
-    2675: "a table with no row in common with its folder's log stays a run of its own",
-    11839: "a row is stored twice",
-    12274: "tick by tick, attempts get other numbers than in one ingest",
-}
 
 
 def test_the_warehouse_holds_what_was_trained(tmp_path):
@@ -32,18 +25,6 @@ def test_the_warehouse_holds_what_was_trained(tmp_path):
     assert outcome.faults == []
     assert outcome.counts["checks against the truth"] > 3 * len(SEEDS)
     assert outcome.counts["comparisons with one ingest"] > len(SEEDS)
-
-
-@pytest.fixture(scope="module")
-def still_failing(tmp_path_factory):
-    simulate(tmp_path_factory.mktemp("known"), list(KNOWN_FAULTS), outcome := Outcome())
-    return {fault.seed for fault in outcome.faults}
-
-
-@pytest.mark.xfail(reason="a known fault", raises=AssertionError, strict=True)
-@pytest.mark.parametrize("seed", KNOWN_FAULTS, ids=list(KNOWN_FAULTS.values()))
-def test_a_training_that_is_still_stitched_wrongly(still_failing, seed):
-    assert seed not in still_failing
 
 
 def test_trainings_meet_every_event_and_use_every_writer(tmp_path):
