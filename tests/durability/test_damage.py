@@ -88,7 +88,11 @@ def survives(accident, key, left, past, warehouse):
 
 @pytest.mark.parametrize("key", EVERY_FILE)
 def test_every_accident_to_every_file(past, tmp_path, key):
-    for name, left in accidents(key, past.files[key], past.earlier[key]).items():
+    chosen = list(accidents(key, past.files[key], past.earlier[key]).items())
+    if key in TABLE_FILES and key != POINTS and not IS_SOAK:
+        # One checksum finds each accident to a table, so these files take them in turn.
+        chosen = [chosen[TABLE_FILES.index(key) % len(chosen)]]
+    for name, left in chosen:
         restored = survives(name, key, left, past, tmp_path / name)
         if layout.table_of(key) != "ingests":
             assert restored == past.rows, name
