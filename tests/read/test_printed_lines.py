@@ -165,3 +165,62 @@ def test_wandbs_console_gives_way_to_a_history_that_comes_later(tmp_path, added)
     history = (json.dumps({"_step": step, "loss": loss}) for step, loss in [(0, 2.51), (1, 2.12)])
     (files / "wandb-history.jsonl").write_text("\n".join(history) + "\n")
     assert losses() == [2.12, 2.51]
+
+
+def counted(total, loss, steps):
+    return "".join(f"step {step}/{total} - loss: {loss}{step}\n" for step in steps)
+
+
+@pytest.mark.parametrize(
+    ("heading", "epochs"),
+    [
+        ("Eval begin...\n\n", 1),
+        ("10:00:00 INFO - Running validation\n", 1),
+        ("Evaluating the model\n", 3),
+        ("", 3),
+    ],
+)
+def test_an_evaluation_that_prints_as_the_training_does_is_no_resume(heading, epochs):
+    body = counted(30, 1.5, (10, 20, 30)) + heading + counted(12, 9.5, (10, 12))
+    log = read("a.log", "".join(f"Epoch {n + 1}/3\n{body}" for n in range(epochs)))
+    losses = [1.51, 1.52, 1.53] * epochs
+    assert curves(log) == {"loss": [(10 * (at + 1), loss) for at, loss in enumerate(losses)]}
+    assert any(guess.startswith("Left out lines that count") for guess in log.guesses)
+
+
+@pytest.mark.parametrize("between", ["", "Evaluating...\nKilled\n"])
+def test_a_launch_with_another_total_is_no_evaluation(between):
+    first, second = counted(30, 1.5, (10, 20, 30)), counted(20, 2.5, (10, 20))
+    log = read("a.log", first + between + second + counted(30, 3.5, (10, 20)))
+    assert [step for step, _ in curves(log)["loss"]] == [10, 20, 30, 10, 20, 10, 20]
+
+
+def test_sampled_answers_give_no_points():
+    answer = "step={s}, sample[0]\nstep={s}, sample[1]\n"
+    parts = ["(3/8) leaves 12\n", "(5/8) leaves 7\n", "Step 2: apples 4\nStep 3: apples 6\n"]
+    text = "".join(
+        f"({step}/40) loss: {loss}\n{answer.format(s=step)}{part}"
+        for (step, loss), part in zip(LOSSES, parts, strict=True)
+    )
+    assert curves(read("a.log", text)) == {"loss": LOSSES}
+
+
+def test_numbers_in_brackets_and_late_timings_are_points():
+    text = "".join(f"step[{s}] loss[{v}] tokens[7]\nstep {s - 1} wait 3\n" for s, v in LOSSES)
+    found = curves(read("a.log", text))
+    assert (found["loss"], len(found["tokens"]), len(found["wait"])) == (LOSSES, 3, 3)
+
+
+@pytest.mark.parametrize("summed_up", [(), (2, 4), (1, 3), (1, 2, 3, 4), (4,)])
+def test_each_bar_is_an_epoch_though_only_some_are_summed_up(summed_up):
+    text = "".join(
+        f"{BAR.format('Train', 0, 5, '')}\r{BAR.format('Train', 5, 5, f', loss={epoch}.5')}\n"
+        + f"epoch {epoch}, val_loss: 0.{epoch}\n" * (epoch in summed_up)
+        for epoch in (1, 2, 3, 4)
+    )
+    assert curves(read("a.log", text))["loss"] == [(5, 1.5), (10, 2.5), (15, 3.5), (20, 4.5)]
+
+
+def test_epochs_that_print_nothing_are_counted():
+    text = "".join(printed(f"Epoch {epoch} step {{s}}/35 loss {{v}}") for epoch in (1, 4))
+    assert [step for step, _ in curves(read("a.log", text))["loss"]] == [10, 20, 30, 115, 125, 135]

@@ -18,7 +18,7 @@ def counted_across_epochs(step: Ints, epoch: Floats, total: Ints | None = None) 
         goes_back |= (step[1:] == step[:-1]) & (total[1:] > 0) & (epoch[1:] > epoch[:-1])
     if not goes_back.any():
         return None
-    _, lap = np.unique(np.trunc(epoch), return_inverse=True)
+    epochs, lap = np.unique(np.trunc(epoch), return_inverse=True)
     of_first = step[lap == 0]
     gaps = np.diff(of_first)
     start, gap = int(of_first.min()), int(gaps[gaps > 0].min()) if (gaps > 0).any() else 1
@@ -31,12 +31,16 @@ def counted_across_epochs(step: Ints, epoch: Floats, total: Ints | None = None) 
     np.maximum.at(length, lap, step)
     # Counted from 0, an epoch goes on for one gap past its last logged step.
     length += gap if start == 0 else 0
+    spans = np.ones(len(length))
     if total is not None:
         stated = np.zeros_like(length)
         np.maximum.at(stated, lap, total)
         is_stated = stated >= length - (gap if start == 0 else 0)
         length = np.where(is_stated, stated + (start == 0) * (stated == length - gap), length)
-    if length.sum(dtype=np.float64) >= 2.0**63:
+        # Epochs that printed nothing were trained too, and are taken to be as long as the last.
+        spans = np.where(is_stated, np.diff(epochs, append=epochs[-1] + 1), 1)
+    if not (length * spans).sum() < 2.0**63:
         return None
+    length *= spans.astype(np.int64)
     counted: Ints = (np.cumsum(length) - length)[lap] + step
     return counted

@@ -36,7 +36,7 @@ FORMATS = (
     ),
     Format(
         name="console",
-        version=2,
+        version=3,
         rank=160,
         reader=f"{__name__}.printed.reader",
         suffixes=_SUFFIXES,
@@ -49,7 +49,7 @@ FORMATS = (
     ),
     Format(
         name="wandb_output",
-        version=2,
+        version=3,
         rank=170,
         reader=f"{__name__}.wandb_output",
         always_has_steps=True,

@@ -50,6 +50,7 @@ class Bar:
         # A loop that sets the text before the bar has counted the step shows numbers at 0.
         self._lag = 0
         self._waiting: list[Line] = []
+        self._is_new = True
 
     def add(self, draw: Draw, line: Line) -> None:
         """Gives the line its step and takes out what is stale. Later draws may correct the step."""
@@ -65,6 +66,7 @@ class Bar:
             return
         is_trained = any(words.is_score(key) and not words.is_evaluated(key) for key in new)
         self.shown = values
+        line.opens_bar, self._is_new = self._is_new, False
         line.values = {
             key: value
             for key, value in values.items()

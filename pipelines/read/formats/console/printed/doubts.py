@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from runlake.pipelines.read.formats.console.printed import words
 from runlake.pipelines.read.formats.console.printed.line import Line
 
 Doubt = Callable[[list[Line]], Iterable[Line]]
+_FEWEST_OF_A_CURVE = 3
 
 
 def is_evaluation(line: Line) -> bool:
@@ -92,6 +93,50 @@ def _batches_of_evaluations(lines: list[Line]) -> Iterator[Line]:
                 line.counter = line.step = line.total = None
 
 
+def _interludes(lines: list[Line]) -> Iterator[Line]:
+    """A count to another total, after which the training goes on, is of something else."""
+    counted = (one for one in lines if one.total and one.is_telling and not is_evaluation(one))
+    stretches = [list(group) for _, group in groupby(counted, lambda line: line.total)]
+    others: set[int | None] = set()
+    for before, stretch, after in zip(stretches, stretches[1:], stretches[2:], strict=False):
+        left, first, back = before[-1], stretch[0], after[0]
+        if (
+            left.total not in others
+            and left.total == back.total
+            and _place(left) < _place(back)
+            and left.epoch == stretch[-1].epoch
+            and (first.step or 0) + (stretch[-1].step or 0) >= (first.total or 0)
+        ):
+            others.add(first.total)
+    for before, stretch in pairwise(stretches):
+        if stretch[0].total in others and before[-1].epoch == stretch[-1].epoch:
+            yield from stretch
+
+
+def _place(line: Line) -> tuple[float, int]:
+    return line.epoch or 0, line.step or 0
+
+
+def _strays(lines: list[Line]) -> Iterator[Line]:
+    """A sampled answer has steps and fractions too, but not those that the training is at."""
+    strays: set[int] = set()
+    trained: Line | None = None
+    between: list[Line] = []
+    for line in (one for one in lines if one.step is not None):
+        if not line.is_telling:
+            between.append(line)
+        elif not is_evaluation(line):
+            if trained and (low := trained.step or 0) <= (high := line.step or 0):
+                strays.update(id(one) for one in between if not low <= (one.step or 0) <= high)
+            trained, between = line, []
+    if trained:
+        strays.update(id(one) for one in between if (one.step or 0) < (trained.step or 0))
+    for group in _by_keys(line for line in lines if not line.is_telling):
+        is_curve = len(group) >= _FEWEST_OF_A_CURVE and not _falls(group)
+        if not is_curve and 2 * sum(id(line) in strays for line in group) > len(group):
+            yield from group
+
+
 def _repeats_in_blocks(lines: list[Line]) -> Iterator[Line]:
     """Many numbers of one name under one banner are of batches that are not numbered."""
     for group in _by_keys(line for line in lines if line.is_under_banner):
@@ -137,6 +182,8 @@ DOUBTS: tuple[tuple[Doubt, str | None], ...] = (
     (_no_curves, None),
     (_batches_of_evaluations, "count an evaluation's batches"),
     (_inner_counts, "count an inner loop"),
+    (_interludes, "count to another total in the midst of the training"),
+    (_strays, "have no score and a step that the training is not at"),
     (_repeats_in_blocks, "repeat a name with no step of their own"),
     (_rounded_steps, "have a rounded step"),
     (_out_of_stride, "have a count that is not the training's step"),

@@ -39,6 +39,10 @@ class Line:
     # Its step is written as `2K`.
     is_rounded: bool = False
     is_of_bar: bool = False
+    # No earlier draw of its bar had new numbers.
+    opens_bar: bool = False
+    # Only a line above its count says that it is of an evaluation.
+    is_announced: bool = False
     # It has no place of its own, and took that of the line above.
     is_under_banner: bool = False
     # The key of the number that ends the line, or its counter, and that number as written.

@@ -66,9 +66,12 @@ def sniff(file: LogFile) -> bool:
 
 def _longest_rise(lines: list[Line]) -> int:
     """At how many rising places one score is. Any but a loss needs one more."""
-    places: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)
+    places: defaultdict[str, list[tuple[float, int, int]]] = defaultdict(list)
+    bars = 0
     for line in lines:
-        place = line.epoch or 0, line.step or 0
+        # Of each epoch's bar, a terminal keeps only the last draw.
+        bars += line.opens_bar and line.counter == words.COUNT
+        place = line.epoch or 0, bars, line.step or 0
         for key in filter(words.is_score, line.values):
             if not places[key] or place > places[key][-1]:
                 places[key].append(place)
@@ -187,7 +190,7 @@ def _count_on(lines: list[Line]) -> bool:
     if with_epochs := [line for line in stepped if line.epoch is not None]:
         stepped, laps = with_epochs, [line.epoch or 0 for line in with_epochs]
     else:
-        laps = list(_laps(lines))
+        laps = _laps(lines)
     if not stepped or any(line.counter == "global_step" for line in stepped):
         return False
     steps = np.array([line.step for line in stepped], dtype=np.int64)
@@ -200,19 +203,36 @@ def _count_on(lines: list[Line]) -> bool:
     return True
 
 
-def _laps(lines: list[Line]) -> Iterator[float]:
-    """For each line with a step, the last epoch that was summed up, or the laps of its count."""
-    has_epochs = any(line.epoch is not None for line in lines)
-    lap, last = -1.0, None
+def _laps(lines: list[Line]) -> list[float]:
+    """For each line with a step, its epoch. The summaries that follow may skip some."""
+    laps: list[float] = []
+    # For each line since the last summary, how often the count has started over since.
+    turns: list[int] = []
+    summed: float | None = None
+    last: Line | None = None
+    goes_on = False
     for line in lines:
-        if line.step is None or line.counter == words.EPOCH:
-            lap = lap if line.epoch is None else line.epoch
-            continue
-        if not has_epochs and last and line.counter == words.COUNT and not is_evaluation(line):
-            reached = last.step or 0
-            lap += line.step < reached and reached + line.step >= (last.total or 0)
-        last = line
-        yield lap
+        if line.step is not None and line.counter != words.EPOCH:
+            if turns:
+                turns.append(turns[-1] + _starts_over(last, line))
+            else:
+                turns, goes_on = [0], last is not None and line.step > (last.step or 0)
+            last = line
+        elif line.epoch is not None:
+            epoch = line.epoch
+            room = epoch - summed if summed is not None and summed < epoch else epoch + (epoch > 1)
+            # More laps than epochs are launches that died.
+            laps += [epoch - (turns[-1] - turn) * (turns[-1] < room) for turn in turns]
+            turns, summed = [], epoch
+    return laps + [(summed or 0) + turn + (not goes_on) for turn in turns]
+
+
+def _starts_over(last: Line | None, line: Line) -> bool:
+    if last is None or line.counter != words.COUNT or is_evaluation(line):
+        return False
+    reached, step = last.step or 0, line.step or 0
+    goes_back = step < reached or (step == reached and line.opens_bar)
+    return goes_back and reached + step >= (last.total or 0)
 
 
 def _row(line: Line) -> Row:

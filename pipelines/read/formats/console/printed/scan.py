@@ -17,6 +17,11 @@ _HEADING = re.compile(
     r"[^\w.]*+|[a-z ]{1,40}+: *)",
     re.I,
 )
+# `Eval begin...`, `Running validation`, `Evaluating the model`.
+_ANNOUNCEMENT = re.compile(
+    r"(?:^|[]:|-] )\W*+(?:(?:now|start|begin|run)\w* )?(?:eval|val|test)\w*+(?: [a-z]++){0,4}\W*$",
+    re.I,
+)
 _DICT_GOES_ON = re.compile(r"""\s*+["'}]""")
 _REDRAW = re.compile(r"[\r\x08]+")
 _LONGEST_HEADING = 120
@@ -37,6 +42,7 @@ class Scan:
         # Numbers right above the first banner, which may then end their block and not begin it.
         self._unplaced: Line | None = None
         self._bars: dict[int | None, Bar] = {}
+        self._last_text = ""
 
     def lines(self, texts: Sequence[str]) -> Iterator[Line]:
         """Those with numbers and a place. A bar's may yet change, until all are read."""
@@ -47,6 +53,7 @@ class Scan:
                         line = self._of_bar(piece, number)
                     else:
                         line = self._of_text(piece, number)
+                        self._last_text = piece.strip() or self._last_text
                     if line and line.values:
                         yield line
 
@@ -65,6 +72,8 @@ class Scan:
         if line.has_place:
             if not line.values and line.counter == words.COUNT and line.epoch is None:
                 return None
+            if above and line.total and line.split is None:
+                self._note_evaluation(above, line)
             self._note_place(line)
             return line
         if above is None and line.is_telling and not any(map(words.is_evaluated, line.values)):
@@ -72,6 +81,21 @@ class Scan:
         if above is None or not line.values or not line.is_plain:
             return None
         return self._under(above, line)
+
+    def _note_evaluation(self, above: Line, line: Line) -> None:
+        """An evaluation may print just as the training does, but it counts to another total."""
+        if above.total is None or line.epoch not in (None, above.epoch):
+            return
+        if line.total == above.total:
+            is_next = above.is_announced and (line.step or 0) > (above.step or 0)
+            split = above.split if is_next else None
+        else:
+            said = _ANNOUNCEMENT.search(self._last_text[-_LONGEST_HEADING:])
+            is_back = above.split not in (None, "train")
+            split = words.split_named_in(said[0]) if said and not is_back else None
+        if split not in (None, "train"):
+            line.split, line.is_announced = split, True
+            line.values = {words.in_split(key, split): one for key, one in line.values.items()}
 
     def _note_place(self, line: Line) -> None:
         is_banner = not (line.values or line.is_of_bar)

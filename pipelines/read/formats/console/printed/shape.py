@@ -35,6 +35,7 @@ _NOISE = re.compile(r"^(?:[\W_]|INFO\b|DEBUG\b|WARNING\b|(?:and|with|the) )+")
 _AT_STEP = re.compile(r"(.+) (?:at|after|@) \w+$")
 _SPLIT_AFTER = re.compile(r"(.+?) ?\((train|val|valid|validation|eval|test)\)", re.I)
 _SOURCE = re.compile(r"(?:\.(?:py|cpp|cc)[:,\[ ]{0,2}(?:line[: ]{0,2})?|\w:[\w<>]+:)$")
+_SUBSCRIPT = re.compile(r"\w\[")
 _NO_POINTS = frozenset(
     """pid ip line lineno v_num eta elapsed remaining device seed progress cuda""".split()
 )
@@ -180,8 +181,12 @@ def _rank(counter: str) -> tuple[bool, bool, int]:
 def _find_values(gaps: list[_Gap], taken: set[int], shape: Shape) -> None:
     place = min((at for at in (shape.step, shape.epoch) if at is not None), default=0)
     last = len(gaps) - 1
+    bracketed = [at for at in range(last) if _SUBSCRIPT.search(gaps[at].text[-2:])]
     for at, gap in enumerate(gaps[:last]):
         after, key = gaps[at + 1], gap.name
+        # `sample[0]` is an index, unless the line writes other numbers that way too.
+        if bracketed == [at] and not (words.is_score(key) or words.is_of_optimizer(key)):
+            continue
         if at in taken or gap.mark.endswith("==") or _SOURCE.search(gap.text[-40:]):
             continue
         if at - 1 in taken:
