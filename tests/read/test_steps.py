@@ -165,6 +165,13 @@ def test_a_step_that_never_advances_gives_a_curve(logged, step):
     assert curves(log) == {"loss": [(step + n, n) for n in range(4)]}
 
 
+@in_formats(WRITERS)
+@pytest.mark.parametrize(("drift", "steps"), [(0, {7}), (1, {7, 8, 9})])
+def test_a_model_that_is_evaluated_again_stays_at_its_step(logged, drift, steps):
+    rows = [{"global_step": 7, "eval_loss": 2 + drift * n, "eval_runtime": n} for n in range(3)]
+    assert {step for curve in curves(logged(rows)).values() for step, _ in curve} == steps
+
+
 @pytest.mark.parametrize("other", ["id", "batch_size", "seed", "prompt"])
 def test_losses_of_examples_or_trials_with_no_step_are_no_curve(other):
     assert not is_log("losses.jsonl", jsonl(*({other: n, "loss": n} for n in range(5))))

@@ -1,5 +1,6 @@
 """Place the points that were logged with no step, or with one that never advances."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from runlake.pipelines.read.steps.names import COUNTER
 
 _KEYS_NAMED = 3
 _MOST_FALSE_STARTS = 8
+_TIMING = re.compile(r"time|second|speed|throughput", re.I)
 
 
 def count_standing_steps(log: Log) -> None:
@@ -110,7 +112,7 @@ def _counted(standing: list[Curve], on_axis: list[Curve]) -> dict[Curve, Curve]:
         map(_shows_restarts, on_axis)
     ):
         return {}
-    vary = any(map(_varies, standing))
+    vary = any(map(_varies, _evidence(standing)))
     lead = max(advancing, key=lambda curve: len(curve.step), default=None)
     standing = [
         curve
@@ -129,6 +131,13 @@ def _counted(standing: list[Curve], on_axis: list[Curve]) -> dict[Curve, Curve]:
         counted[curve] = replace(curve, series=curve.series._replace(step_axis=axis), step=step)
         lead = lead or counted[curve]
     return counted
+
+
+def _evidence(standing: list[Curve]) -> list[Curve]:
+    """One model that is evaluated again gives the same scores, but never in the same time."""
+    if any(curve.series.split == "train" for curve in standing):
+        return standing
+    return [curve for curve in standing if not _TIMING.search(curve.series.raw_key)] or standing
 
 
 def _varies(curve: Curve) -> bool:

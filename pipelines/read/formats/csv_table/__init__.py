@@ -6,7 +6,7 @@ FORMATS = (
     Format(
         name="csv_table",
         grows_by="lines",
-        version=2,
+        version=3,
         rank=150,
         reader=f"{__name__}.reader",
         suffixes=(".csv", ".tsv"),

@@ -9,7 +9,7 @@ FORMATS = (
     Format(
         name="swift",
         grows_by="lines",
-        version=2,
+        version=3,
         rank=70,
         reader=f"{__name__}.swift",
         precision=SWIFT_PRECISION,
@@ -24,7 +24,7 @@ FORMATS = (
     Format(
         name="llama_factory",
         grows_by="lines",
-        version=2,
+        version=3,
         rank=80,
         reader=f"{__name__}.llama_factory",
         suffixes=(".jsonl",),
@@ -38,7 +38,7 @@ FORMATS = (
     Format(
         name="json_lines",
         grows_by="lines",
-        version=2,
+        version=3,
         rank=110,
         reader=f"{__name__}.lines",
         suffixes=(".jsonl", ".ndjson", ".json"),
@@ -53,7 +53,7 @@ FORMATS = (
     ),
     Format(
         name="json_list",
-        version=2,
+        version=3,
         rank=120,
         reader=f"{__name__}.row_list",
         suffixes=(".json",),

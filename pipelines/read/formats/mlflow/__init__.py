@@ -5,7 +5,7 @@ from runlake.pipelines.read.format import Format, Manual
 FORMATS = (
     Format(
         name="mlflow_files",
-        version=2,
+        version=3,
         rank=20,
         reader=f"{__name__}.file_store",
         # A file is named after its key, so it may have any suffix.
@@ -20,7 +20,7 @@ FORMATS = (
     Format(
         name="mlflow_sqlite",
         grows_by="rows",
-        version=2,
+        version=3,
         rank=30,
         reader=f"{__name__}.database",
         suffixes=(".db",),
@@ -32,7 +32,7 @@ FORMATS = (
     ),
     Format(
         name="mlflow_server",
-        version=2,
+        version=3,
         rank=35,
         reader=f"{__name__}.server",
         manual=Manual(

@@ -7,7 +7,7 @@ FORMATS = (
     Format(
         name="tensorboard",
         grows_by="records",
-        version=2,
+        version=3,
         rank=60,
         reader=f"{__name__}.reader",
         precision=FLOAT32,

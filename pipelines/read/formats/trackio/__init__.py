@@ -6,7 +6,7 @@ FORMATS = (
     Format(
         name="trackio",
         grows_by="rows",
-        version=2,
+        version=3,
         rank=50,
         reader=f"{__name__}.database",
         suffixes=(".db",),
@@ -18,7 +18,7 @@ FORMATS = (
     ),
     Format(
         name="trackio_inbox",
-        version=1,
+        version=2,
         rank=52,
         reader=f"{__name__}.inbox",
         suffixes=(".jsonl",),

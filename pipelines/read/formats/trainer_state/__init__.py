@@ -5,7 +5,7 @@ from runlake.pipelines.read.format import Format, Manual
 FORMATS = (
     Format(
         name="trainer_state",
-        version=2,
+        version=3,
         rank=10,
         reader=f"{__name__}.reader",
         suffixes=(".json",),

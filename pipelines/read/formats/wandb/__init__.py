@@ -6,7 +6,7 @@ FORMATS = (
     Format(
         name="wandb_run",
         grows_by="records",
-        version=2,
+        version=3,
         rank=40,
         reader=f"{__name__}.run_file",
         manual=Manual(
@@ -18,7 +18,7 @@ FORMATS = (
     Format(
         name="wandb_history",
         grows_by="lines",
-        version=2,
+        version=3,
         rank=90,
         reader=f"{__name__}.history",
         suffixes=(".jsonl",),
@@ -31,7 +31,7 @@ FORMATS = (
     ),
     Format(
         name="wandb_chart",
-        version=2,
+        version=3,
         rank=100,
         reader=f"{__name__}.chart",
         suffixes=(".csv",),
