@@ -224,3 +224,41 @@ def test_each_bar_is_an_epoch_though_only_some_are_summed_up(summed_up):
 def test_epochs_that_print_nothing_are_counted():
     text = "".join(printed(f"Epoch {epoch} step {{s}}/35 loss {{v}}") for epoch in (1, 4))
     assert [step for step, _ in curves(read("a.log", text))["loss"]] == [10, 20, 30, 115, 125, 135]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "[INFO] Epoch {n}/3 started\n{rows}",
+        "Beginning epoch {n}...\n{rows}",
+        "Epoch {n}/3 started. LR=0.1\n{rows}",
+        "Epoch {n} begins\n{rows}Epoch {n} ends\n",
+        "{rows}Epoch {n} done\n",
+        "{rows}Finished epoch {n}/3.\n",
+    ],
+)
+def test_an_epoch_is_no_restart_however_it_is_announced(form):
+    epochs = [(n, counted(30, at + 0.5, (10, 20, 30))) for at, n in enumerate((1, 2, 3, 1, 2))]
+    log = read("a.log", "".join(form.format(n=n, rows=rows) for n, rows in epochs))
+    assert [step for step, _ in curves(log)["loss"]] == [*range(10, 100, 10), *range(10, 70, 10)]
+
+
+def test_top_k_accuracy_is_a_score():
+    log = read("a.log", printed("step {s} loss {v}\nval results: Top-1: 0.25, Top-5: 0.5"))
+    assert curves(log)["eval/Top-5"] == [(10, 0.5), (20, 0.5), (30, 0.5)]
+
+
+def test_each_launch_is_counted_on_by_its_own_epochs():
+    epochs = [(1, 30), (2, 30), (3, 30), (1, 50), (2, 50), (3, 50), (3, 50), (4, 50)]
+    text = "".join(
+        f"Epoch {n}\n{counted(total, at + 0.5, (10, 30))}" for at, (n, total) in enumerate(epochs)
+    )
+    steps = [step for step, _ in curves(read("a.log", text))["loss"]]
+    assert steps == [10, 30, 40, 60, 70, 90, 10, 30, 60, 80, 110, 130, 110, 130, 160, 180]
+
+
+def test_a_launch_whose_first_banner_is_missing_starts_over():
+    first = "".join(f"Epoch {n}\n{counted(30, n + 0.5, (10, 30))}" for n in (1, 2, 3))
+    second = f"{counted(50, 7.5, (10, 50))}Epoch 2\n{counted(50, 8.5, (10, 50))}"
+    steps = [step for step, _ in curves(read("a.log", first + second))["loss"]]
+    assert steps == [10, 30, 40, 60, 70, 90, 10, 50, 60, 100]

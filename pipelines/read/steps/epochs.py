@@ -27,20 +27,45 @@ def counted_across_epochs(step: Ints, epoch: Floats, total: Ints | None = None) 
     starts_over = goes_back[turns] & (step[turns + 1] <= start + gap)
     if 2 * starts_over.sum() <= len(turns):
         return None
-    length = np.zeros(lap.max() + 1, dtype=np.int64)
-    np.maximum.at(length, lap, step)
+    from_zero = gap if start == 0 else 0
+    if total is None:
+        length, _ = _lengths(step, lap, np.zeros_like(step), from_zero, epochs)
+        return _counted(step, lap, length)
+    # Another launch may have another batch size, and so epochs of another length.
+    is_resized = (total[1:] != total[:-1]) & (np.minimum(total[1:], total[:-1]) > 0)
+    is_launch = (lap[1:] < lap[:-1]) | ((lap[1:] == lap[:-1]) & is_resized)
+    length, spans = _lengths(step, lap, total, from_zero, epochs)
+    parts = []
+    for rows in np.split(np.arange(len(step)), np.flatnonzero(is_launch) + 1):
+        if total[rows].all():
+            own, _ = _lengths(step[rows], lap[rows], total[rows], from_zero, epochs)
+            first = lap[rows[0]]
+            if own[first] != length[first]:
+                length[:] = own[first]
+            length[lap[rows]] = own[lap[rows]]
+        if (part := _counted(step[rows], lap[rows], length * spans)) is None:
+            return None
+        parts.append(part)
+    return np.concatenate(parts)
+
+
+def _lengths(
+    step: Ints, lap: Ints, total: Ints, from_zero: int, epochs: Floats
+) -> tuple[Floats, Floats]:
+    """Each epoch's steps, and how many epochs it stands for until the next that printed."""
+    reached, stated = np.zeros((2, len(epochs)))
+    np.maximum.at(reached, lap, step)
+    np.maximum.at(stated, lap, total)
+    is_stated = (stated > 0) & (stated >= reached)
     # Counted from 0, an epoch goes on for one gap past its last logged step.
-    length += gap if start == 0 else 0
-    spans = np.ones(len(length))
-    if total is not None:
-        stated = np.zeros_like(length)
-        np.maximum.at(stated, lap, total)
-        is_stated = stated >= length - (gap if start == 0 else 0)
-        length = np.where(is_stated, stated + (start == 0) * (stated == length - gap), length)
-        # Epochs that printed nothing were trained too, and are taken to be as long as the last.
-        spans = np.where(is_stated, np.diff(epochs, append=epochs[-1] + 1), 1)
-    if not (length * spans).sum() < 2.0**63:
+    length = np.where(
+        is_stated, stated + (from_zero > 0) * (stated == reached), reached + from_zero
+    )
+    return length, np.where(is_stated, np.diff(epochs, append=epochs[-1] + 1), 1)
+
+
+def _counted(step: Ints, lap: Ints, length: Floats) -> Ints | None:
+    if not length.sum() < 2.0**53:
         return None
-    length *= spans.astype(np.int64)
-    counted: Ints = (np.cumsum(length) - length)[lap] + step
+    counted: Ints = (np.cumsum(length) - length).astype(np.int64)[lap] + step
     return counted

@@ -39,6 +39,8 @@ class Line:
     # Its step is written as `2K`.
     is_rounded: bool = False
     is_of_bar: bool = False
+    opens_epoch: bool = False
+    closes_epoch: bool = False
     # No earlier draw of its bar had new numbers.
     opens_bar: bool = False
     # Only a line above its count says that it is of an evaluation.
@@ -97,6 +99,7 @@ class LineReader:
                 return None
         if shape.epoch is not None:
             line.epoch = as_number(numbers[shape.epoch])
+            line.opens_epoch, line.closes_epoch = shape.opens_epoch, shape.closes_epoch
         line.rank = rank_at(text, 0) if shape.rank is None else _count(numbers[shape.rank])
         if clock := _CLOCK.search(text, 0, _CLOCK_WITHIN):
             line.clock = clock[0]

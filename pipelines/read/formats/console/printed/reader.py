@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from heapq import merge
 
 import numpy as np
 
@@ -85,6 +86,7 @@ def read(file: LogFile) -> Iterator[Log]:
     texts, damage, scan = editor_lines(text), Damage(), Scan()
     lines = [line for line in list(scan.lines(texts)) if line.values]
     lines, provisional = _whole(lines, texts, cut_lines, damage)
+    _part_unannounced_launches(lines)
     lines, guesses = _without_copies(lines)
     skipped = 0
     for doubt, reason in DOUBTS:
@@ -99,7 +101,7 @@ def read(file: LogFile) -> Iterator[Log]:
     if not lines:
         yield Log([], problem=damage.problem or " ".join(guesses) or why_no_steps(text))
         return
-    is_counted_on = _count_on(lines)
+    is_counted_on = _count_on(lines, scan.closings)
     rows = [_row(line) for line in lines]
     last_row = dict(rows[-1][1])
     keys = {key for line in lines for key in line.values}
@@ -164,6 +166,23 @@ def _drop_ending(line: Line) -> None:
         line.values = {}
 
 
+def _part_unannounced_launches(lines: list[Line]) -> None:
+    """Rows that count to a new total are not of the last banner's epoch if the next is earlier."""
+    start: int | None = None
+    last: Line | None = None
+    for at, line in enumerate(lines):
+        if not line.total or line.epoch is None or is_evaluation(line):
+            continue
+        if last and last.epoch == line.epoch:
+            start = start if last.total == line.total else at
+        elif last:
+            if start and last.total == line.total and 1 < line.epoch < (last.epoch or 0):
+                for earlier in lines[start:at]:
+                    earlier.epoch = line.epoch - 1
+            start = None
+        last = line
+
+
 def _without_copies(lines: list[Line]) -> tuple[list[Line], list[str]]:
     """Processes agree in their scores, but each has its own speed."""
     printed = [
@@ -184,13 +203,13 @@ def _without_copies(lines: list[Line]) -> tuple[list[Line], list[str]]:
     return lines, []
 
 
-def _count_on(lines: list[Line]) -> bool:
+def _count_on(lines: list[Line], closings: list[Line]) -> bool:
     """A step may start over with an epoch that a banner, a summary or only the bar's end shows."""
     stepped = [line for line in lines if line.step is not None and line.counter != words.EPOCH]
     if with_epochs := [line for line in stepped if line.epoch is not None]:
         stepped, laps = with_epochs, [line.epoch or 0 for line in with_epochs]
     else:
-        laps = _laps(lines)
+        laps = _laps(merge(lines, closings, key=lambda line: line.number))
     if not stepped or any(line.counter == "global_step" for line in stepped):
         return False
     steps = np.array([line.step for line in stepped], dtype=np.int64)
@@ -203,7 +222,7 @@ def _count_on(lines: list[Line]) -> bool:
     return True
 
 
-def _laps(lines: list[Line]) -> list[float]:
+def _laps(lines: Iterable[Line]) -> list[float]:
     """For each line with a step, its epoch. The summaries that follow may skip some."""
     laps: list[float] = []
     # For each line since the last summary, how often the count has started over since.

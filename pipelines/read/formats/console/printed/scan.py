@@ -43,6 +43,8 @@ class Scan:
         self._unplaced: Line | None = None
         self._bars: dict[int | None, Bar] = {}
         self._last_text = ""
+        # Lines such as `Epoch 3 done`, which have no numbers to give but part the epochs.
+        self.closings: list[Line] = []
 
     def lines(self, texts: Sequence[str]) -> Iterator[Line]:
         """Those with numbers and a place. A bar's may yet change, until all are read."""
@@ -67,6 +69,8 @@ class Scan:
         if not (is_near or _MAY_MATTER.search(text.lower())) or not _HAS_NUMBER.search(text):
             return None
         line = self.reader.read(text, number)
+        if line and line.closes_epoch and not line.values:
+            self.closings.append(line)
         if line is None or not (line.values or line.is_plain):
             return None
         if line.has_place:
@@ -104,7 +108,7 @@ class Scan:
             self._unplaced = None
         if line.epoch is None:
             line.epoch = self._epoch
-        elif not line.values or self._epoch is not None:
+        elif not line.values or line.opens_epoch or self._epoch is not None:
             self._epoch = line.epoch
         self._above, self._last_read = line, line.number
         self._heading = None if line.values else line.split

@@ -40,9 +40,7 @@ _NO_POINTS = frozenset(
     """pid ip line lineno v_num eta elapsed remaining device seed progress cuda""".split()
 )
 _STATISTICS = frozenset("avg mean average std min max ema best smoothed".split())
-_BANNER_WORDS = frozenset(
-    """info debug start starting begin running results metrics summary stats of""".split()
-)
+_BANNER_WORDS = frozenset("""info debug running results metrics summary stats of""".split())
 _MARKS = " \t:=\uff1a→'\"[#"
 _LONGEST_GAP = 200
 _MOST_WORDS = 6
@@ -71,6 +69,9 @@ class Shape:
     is_aside: bool = False
     # It has few words apart from names, so it may be a banner or a line of a block.
     is_plain: bool = True
+    # It says that its epoch begins, or that it is over.
+    opens_epoch: bool = False
+    closes_epoch: bool = False
     # Names with more than one number.
     unclear: list[str] = field(default_factory=list)
 
@@ -105,6 +106,10 @@ def shape_of(texts: tuple[str, ...]) -> Shape:
     shape.is_aside |= any(words.OTHER_TRADE.search(gap.text) for gap in gaps)
     shape.is_aside |= bool(words.CODE.search("0".join(texts)))
     _name_splits(gaps, shape)
+    if shape.epoch is not None and shape.step is None:
+        said = " ".join(gap.text[-_LONGEST_GAP:] for gap in gaps[: shape.epoch + 3])
+        shape.closes_epoch = bool(words.CLOSING.search(said))
+        shape.opens_epoch = not shape.closes_epoch and bool(words.OPENING.search(said))
     if shape.values:
         spare = [word for gap in gaps[start:] for word in words.words_of(gap.rest)]
         shape.is_plain = words.GRAMMAR.isdisjoint(spare) and len(spare) <= _MOST_WORDS
@@ -112,7 +117,10 @@ def shape_of(texts: tuple[str, ...]) -> Shape:
         first = min(taken - {shape.rank}, default=0)
         around = f"{gaps[first].name} {gaps[-1].text}"
         shape.is_plain = all(
-            word in _BANNER_WORDS or word in words.SPLIT_OF_WORD or words.axis_named(word)
+            word in _BANNER_WORDS
+            or word in words.SPLIT_OF_WORD
+            or words.axis_named(word)
+            or words.OPENING.match(word)
             for word in words.words_of(around)
         ) and taken.issuperset(range(first, len(gaps) - 1))
     return shape

@@ -25,6 +25,8 @@ ASIDE = re.compile(
 # Some scripts print their own source before they train.
 CODE = re.compile(r"""^\s*+(?:def|class|for|if|elif|while|import|from) |\bf["']|self\.|\.item\(""")
 OTHER_TRADE = re.compile(r"\b(PASSED|FAILED|(?i:profit|pnl|packets?))\b")
+OPENING = re.compile(r"\b(start(s|ed|ing)?|begin(s|ning)?|began|entering)\b", re.I)
+CLOSING = re.compile(r"\b(end(s|ed)?|finish(ed)?|done|completed?)\b", re.I)
 # With one of these, words are a sentence and no name.
 GRAMMAR = frozenset(
     """the an from to is was are were be by with than and or for in into at if it we you has have
@@ -32,7 +34,8 @@ GRAMMAR = frozenset(
 )
 SCORE = (
     r"loss|reward|(?<![a-z])(?:acc|accuracy|nll|ce|xent|bpb|bpc|ppl|perplexity|r?mse|mae|elbo|kl"
-    r"|f1|auc|bleu|wer|psnr|dice|m?iou|map|(?:mean|avg|average|episode|episodic)[_ ]return)"
+    r"|f1|auc|top[-_]?[15](?!\d)"
+    r"|bleu|wer|psnr|dice|m?iou|map|(?:mean|avg|average|episode|episodic)[_ ]return)"
     r"(?![a-z])"
 )
 _SCORE = re.compile(SCORE)
