@@ -17,8 +17,8 @@ from tests.support import losses, run_command
 from tests.test_manual import blocks
 
 # The manual's example.
-[READER] = blocks("formats.md", "python")
-[ENTRY_POINT] = blocks("formats.md", "ini")
+[READER] = blocks("own-formats.md", "python")
+[ENTRY_POINT] = blocks("own-formats.md", "ini")
 CURVE = [(1, 0.5, 1), (2, 0.25, 1)]
 
 
