@@ -67,8 +67,8 @@ for run, giver in zip(sys.argv[1::2], sys.argv[2::2]):
 
 ONE_RUN_A_PARTITION = """
 import runlake
-from runlake.pipelines.ingest import plan
-plan.PARTITION_RUNS = 1
+from runlake.pipelines.ingest import placement
+placement.PARTITION_RUNS = 1
 runlake.ingest("logs", workers=1)
 """
 

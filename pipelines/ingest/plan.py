@@ -1,9 +1,9 @@
-"""Compare a listing with what is stored, and share the difference out among partitions."""
+"""Compare a listing with what is stored, and turn the difference into jobs."""
 
 from collections.abc import Iterator, Mapping
-from itertools import count
 
 from runlake.pipelines.ingest.jobs import Job, LogSetWork
+from runlake.pipelines.ingest.placement import PARTITION_POINTS, share_out
 from runlake.pipelines.ingest.versions import has_changed, reader_version
 from runlake.pipelines.model.histories import UNREPLACEABLE
 from runlake.pipelines.model.logs import Kind
@@ -21,9 +21,6 @@ from runlake.pipelines.store.structs import (
     SideConsole,
 )
 
-# A partition takes new runs until it has this many runs or points.
-PARTITION_RUNS = 1000
-PARTITION_POINTS = 1_000_000
 # Of an indented trainer state, and near enough for the other formats.
 BYTES_PER_POINT = 48
 
@@ -51,7 +48,7 @@ class Planner:
         work = dict(self._changed_log_sets(stored))
         self._add_side_consoles(work, stored)
         self._add_upkeep(work, stored)
-        return _share_out(work, manifest, indexes)
+        return share_out(work, manifest, indexes)
 
     def runs_in_shared_files(self, manifest: Manifest, indexes: Mapping[int, Index]) -> list[Job]:
         stored = _all_log_sets(indexes)
@@ -65,7 +62,7 @@ class Planner:
                     of_run = work.setdefault(name, LogSetWork(Kind(run.kind)))
                     of_run.shared_logs.append(FoundLog(part, known.format, log.parts, reading))
                     of_run.weight += run.points
-        return _share_out(work, manifest, indexes)
+        return share_out(work, manifest, indexes)
 
     def withdrawals(self, manifest: Manifest, indexes: Mapping[int, Index]) -> list[Job]:
         """The stored readings that gave a file's bytes to a run which they are not of."""
@@ -88,7 +85,7 @@ class Planner:
                 is_replaced = _is_stand_in(old.format) and log.format is None
                 if has_moved or is_replaced or old.reading == known.former_runs.get(name):
                     work.setdefault(name, LogSetWork(Kind(log_set.kind))).withdrawn.append(log.file)
-        return _share_out(work, manifest, indexes)
+        return share_out(work, manifest, indexes)
 
     def _homes(self, stored: Mapping[str, LogSet]) -> dict[str, dict[str, int]]:
         """The log sets that each known file is to stay in, with their kinds."""
@@ -201,33 +198,3 @@ def _weight(logs: list[FoundLog]) -> int:
             # A large file that is not known to be a log is as likely a data set.
             others += size if log.format else min(size, PARTITION_POINTS * BYTES_PER_POINT // 4)
     return (max(repeating) + others) // BYTES_PER_POINT
-
-
-def _share_out(
-    work: Mapping[str, LogSetWork], manifest: Manifest, indexes: Mapping[int, Index]
-) -> list[Job]:
-    """A log set stays in its partition. New ones fill the newest by age, so live runs cluster."""
-    if not work:
-        return []
-    homes = {name: number for number, index in indexes.items() for name in index}
-    unused = count(max(manifest.partitions, default=-1) + 1)
-    of_runs = [number for number, one in manifest.partitions.items() if not one.attachments]
-    newest = max(of_runs) if of_runs else next(unused)
-    summary = manifest.partitions.get(newest)
-    runs, points = (summary.runs, summary.points) if summary else (0, 0)
-    for name in sorted(work.keys() - homes.keys(), key=lambda name: (_age(work[name]), name)):
-        if runs >= PARTITION_RUNS or points >= PARTITION_POINTS:
-            newest, runs, points = next(unused), 0, 0
-        homes[name] = newest
-        runs, points = runs + 1, points + work[name].weight
-    jobs: dict[int, Job] = {}
-    for name, log_set in work.items():
-        jobs.setdefault(homes[name], Job(homes[name], {})).log_sets[name] = log_set
-    return sorted(
-        jobs.values(), key=lambda job: -sum(log_set.weight for log_set in job.log_sets.values())
-    )
-
-
-def _age(work: LogSetWork) -> int:
-    """The day of its newest file. Within a day, paths keep related runs together."""
-    return int(max((log.file.modified for log in work.logs + work.shared_logs), default=0) // 86400)

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 import runlake
 from runlake.cli import main
-from runlake.pipelines.ingest import plan
+from runlake.pipelines.ingest import placement
 from tests.mlflow_server import Proxy
 from tests.read import tracker_files as files
 from tests.support import losses, only_rules, rows, soak_only, write_state
@@ -212,7 +212,7 @@ def test_an_mlflow_servers_tags_arrive(logs):
 
 @pytest.mark.parametrize("partition_runs", [1, pytest.param(1000, marks=soak_only)])
 def test_all_follows_a_run_that_is_merged(logs, monkeypatch, partition_runs):
-    monkeypatch.setattr(plan, "PARTITION_RUNS", partition_runs)
+    monkeypatch.setattr(placement, "PARTITION_RUNS", partition_runs)
     write_state(logs / "out/checkpoint-9", losses(range(1, 10), seed=5), modified=1e9)
     ingest()
     logged = sick(range(1, 9), seed=1)

@@ -15,7 +15,7 @@ import pytest
 import runlake
 from runlake.cli import COMMANDS, main
 from runlake.pipelines import config
-from runlake.pipelines.ingest import journal, plan, summary
+from runlake.pipelines.ingest import journal, placement, summary
 from runlake.pipelines.store.warehouse import FORMAT_VERSION
 from runlake.schemas.catalogue import catalogue
 from runlake.schemas.tables import TABLES
@@ -55,7 +55,7 @@ def surface():
 def write_warehouse(folder):
     """The full story's warehouse, its logs and its rows. The last commit is left unpublished."""
     with TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plan, "PARTITION_RUNS", 20)
+        patch.setattr(placement, "PARTITION_RUNS", 20)
         patch.setattr(journal, "_ROWS_PER_FILE", 2)
         logs, warehouse = Path(scratch, "logs"), Path(scratch, "warehouse")
         settings = write_settings(Path(scratch), full_story.ALIASES)

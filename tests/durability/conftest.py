@@ -4,7 +4,7 @@ import pytest
 from botocore.retries.standard import ExponentialBackoff
 
 from runlake.pipelines import s3_client
-from runlake.pipelines.ingest import plan
+from runlake.pipelines.ingest import placement
 from tests.durability.proxy import Proxy
 from tests.durability.user import User
 
@@ -34,7 +34,7 @@ def racing_place(request, tmp_path):
 
 @pytest.fixture
 def small_partitions(monkeypatch):
-    monkeypatch.setattr(plan, "PARTITION_RUNS", 3)
+    monkeypatch.setattr(placement, "PARTITION_RUNS", 3)
 
 
 @pytest.fixture

@@ -7,12 +7,12 @@ import sys
 
 import runlake
 from runlake.pipelines.errors import RunlakeError
-from runlake.pipelines.ingest import plan, update
+from runlake.pipelines.ingest import placement, update
 
 
 def main(warehouse, logs, workers=1, scheduler=None, until=None, largest_file=None):
     """Goes on ingesting until the file `until` exists."""
-    plan.PARTITION_RUNS, update.BATCH_POINTS = 3, 100
+    placement.PARTITION_RUNS, update.BATCH_POINTS = 3, 100
     if largest_file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
     while True:

@@ -92,8 +92,8 @@ def test_a_first_load_has_workers_that_import_nothing_anew(bucket, logs, tmp_pat
     upload(write_fleet(logs, 3), bucket)
     script = f"""if True:
         import sys, runlake
-        from runlake.pipelines.ingest import plan
-        plan.PARTITION_RUNS = 1
+        from runlake.pipelines.ingest import placement
+        placement.PARTITION_RUNS = 1
         [source] = runlake.ingest({bucket!r}, warehouse="forked", workers=2).sources
         print(source.points, "loky" in sys.modules)"""
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)

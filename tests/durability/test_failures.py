@@ -3,7 +3,7 @@
 import pytest
 
 from runlake.pipelines.errors import WarehouseError
-from runlake.pipelines.ingest import plan, update
+from runlake.pipelines.ingest import placement, update
 from runlake.pipelines.ingest.sources import Source
 from runlake.pipelines.maintain.verify import verify
 from tests.durability.damage import write_lines
@@ -147,14 +147,14 @@ def test_appends_and_a_restart_in_full_files_stopped_at_any_write(tmp_path, logs
 
 
 def test_a_log_that_moves_to_its_runs_partition_is_never_in_both(tmp_path, logs, monkeypatch):
-    monkeypatch.setattr(plan, "PARTITION_RUNS", 1)
+    monkeypatch.setattr(placement, "PARTITION_RUNS", 1)
     write_state(logs / "out" / "checkpoint-5", losses(range(1, 6)))
     # The file goes on with another training, which stays a run of its own.
     lines = [*losses(range(1, 11), seed=1), *losses(range(1, 4), seed=2)]
     (logs / "nohup.out").write_text("".join(f"{line}\n" for line in lines))
     ingest(tmp_path / "first", logs / "out" / "..")
     write_state(logs / "out" / "checkpoint-10", losses(range(1, 11), seed=1))
-    monkeypatch.setattr(plan, "_age", lambda work: 0)
+    monkeypatch.setattr(placement, "_age", lambda work: 0)
     before = files(tmp_path / "first")
     for warehouse in stopped_at_each_write(str(tmp_path), before, logs, False, is_published):
         ingest(warehouse, logs)

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from runlake.pipelines.ingest import plan
+from runlake.pipelines.ingest import placement
 from tests.durability.faults import failing_write
 from tests.durability.harness import files, globbed, put_files, write_fleet
 from tests.read import tracker_files
@@ -73,7 +73,7 @@ def test_a_new_training_in_the_folder_loads_alone(user, logs):
 
 @pytest.mark.parametrize("partition_runs", [1, 1000])
 def test_every_format_and_attempt_goes_and_comes_back(user, logs, monkeypatch, partition_runs):
-    monkeypatch.setattr(plan, "PARTITION_RUNS", partition_runs)
+    monkeypatch.setattr(placement, "PARTITION_RUNS", partition_runs)
     user.configure(workers=1)
 
     def train(steps):

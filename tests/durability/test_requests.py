@@ -2,7 +2,7 @@
 
 import pytest
 
-from runlake.pipelines.ingest import plan
+from runlake.pipelines.ingest import placement
 from runlake.pipelines.read import log_file
 from runlake.pipelines.sources import fetch
 from tests.durability.harness import write_fleet
@@ -30,7 +30,7 @@ def tick(user, bucket, proxy):
 
 
 def test_an_idle_tick_costs_the_same_for_any_fleet(tick, bucket, logs, monkeypatch):
-    monkeypatch.setattr(plan, "PARTITION_RUNS", 10)
+    monkeypatch.setattr(placement, "PARTITION_RUNS", 10)
     idle = []
     for runs in (2, 20):
         upload(write_fleet(logs, runs), f"{bucket}/logs")

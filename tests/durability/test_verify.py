@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from runlake.pipelines.ingest import plan
+from runlake.pipelines.ingest import placement
 from runlake.pipelines.maintain import invariants
 from runlake.pipelines.maintain.verify import verify
 from runlake.pipelines.model.checksum import Checksum
@@ -32,7 +32,7 @@ def sound(tmp_path_factory):
     """The files of a warehouse with two partitions, and a restart in the first."""
     folder = tmp_path_factory.mktemp("sound")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plan, "PARTITION_RUNS", 2)
+        patch.setattr(placement, "PARTITION_RUNS", 2)
         ingest(folder / "warehouse", write_fleet(folder / "logs", 3))
         write_state(folder / "logs" / "run-00", losses(range(1, 6), seed=50), max_steps=9)
         ingest(folder / "warehouse", folder / "logs")

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from runlake.pipelines.ingest import plan
+from runlake.pipelines.ingest import placement
 from tests.read import tracker_files
 from tests.support import CLIENTS, losses
 
@@ -116,7 +116,7 @@ def test_a_table_of_extra_keys_under_a_standard_name_joins_its_folder(lake):
 
 
 def test_a_run_stored_alone_is_merged_later_across_partitions(lake, monkeypatch):
-    monkeypatch.setattr(plan, "PARTITION_RUNS", 1)
+    monkeypatch.setattr(placement, "PARTITION_RUNS", 1)
     wandb_run(lake, ROWS[:3], output_dir="out")
     lake.ingest()
     assert lake.run_ids() == ["logs/wandb#abc"]
@@ -142,7 +142,7 @@ def test_a_joined_file_that_another_training_overwrites_does_not_take_over(lake)
 
 
 def test_a_database_feeds_runs_in_several_partitions(lake, monkeypatch):
-    monkeypatch.setattr(plan, "PARTITION_RUNS", 1)
+    monkeypatch.setattr(placement, "PARTITION_RUNS", 1)
     metrics = [(run, "loss", 1, 0.5, False) for run in "ab"]
     database = tracker_files.mlflow_database(lake.logs / "mlflow.db", metrics, runs="ab")
     lake.ingest()

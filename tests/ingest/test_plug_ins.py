@@ -141,7 +141,7 @@ def test_workers_read_with_it_and_what_it_prints_is_no_result(lake, release):
         lake.write(f"{number}.acme", packed(0.5, 0.25))
     lake.state("other", losses([1]))
     script = (
-        "from runlake.pipelines.ingest import plan; plan.PARTITION_RUNS = 2;"
+        "from runlake.pipelines.ingest import placement; placement.PARTITION_RUNS = 2;"
         "from runlake.cli import main; main()"
     )
     arguments = ["ingest", lake.logs, "--warehouse", lake.warehouse, "--workers", "2", "--json"]

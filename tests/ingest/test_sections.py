@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 import runlake
-from runlake.pipelines.ingest import catch_up, plan, sections
+from runlake.pipelines.ingest import catch_up, placement, sections
 from tests.read.tracker_files import CLOCK, event, event_file, simple
 from tests.support import contents, losses, write_results, write_state
 
@@ -19,7 +19,7 @@ CRASH = 'Traceback (most recent call last):\n  File "train.py", line 9\nRuntimeE
 def read_partitions(monkeypatch):
     """Sections and partitions are tiny. It collects the partitions whose indexes a plan read."""
     monkeypatch.setattr(sections, "SECTION_FILES", 1)
-    monkeypatch.setattr(plan, "PARTITION_RUNS", 2)
+    monkeypatch.setattr(placement, "PARTITION_RUNS", 2)
     read, real = set(), catch_up.read_indexes
 
     def read_indexes(storage, source, manifest, partitions):
