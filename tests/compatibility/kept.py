@@ -7,6 +7,7 @@ its size and time.
 import json
 import shutil
 import tarfile
+import zlib
 from pathlib import Path
 
 import runlake
@@ -45,15 +46,19 @@ def remove_local_traces(warehouse):
     for pattern in ("warehouse.duckdb", "_runlake/catalog.*", "_runlake/lock", "**/*.old"):
         for file in warehouse.glob(pattern):
             file.unlink()
-    file = warehouse / "_runlake/warehouse.json"
-    registry = json.loads(file.read_text())
-    registry["sources"] = {name: f"/logs/{name}" for name in registry["sources"]}
-    file.write_text(json.dumps(registry, separators=(",", ":")))
+    private = warehouse / "_runlake"
+    sources = json.loads((private / "warehouse.json").read_text())["sources"]
+    for file in (private / "warehouse.json", *private.glob("manifests/*.json")):
+        text, is_signed, _ = file.read_text().partition(',"crc32":')
+        for name, location in sources.items():
+            text = text.replace(json.dumps(location), f'"/logs/{name}"')
+        file.write_text(text + f',"crc32":"{zlib.crc32(text.encode()):08x}"}}' * bool(is_signed))
 
 
-def write_settings(folder, aliases):
+def write_settings(folder, aliases, more=""):
     file = folder / "runlake.toml"
-    file.write_text("[aliases]\n" + "".join(f'{key} = "{to}"\n' for key, to in aliases.items()))
+    lines = (f'{key} = "{to}"\n' for key, to in aliases.items())
+    file.write_text("[aliases]\n" + "".join(lines) + more)
     return file
 
 

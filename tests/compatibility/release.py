@@ -20,7 +20,7 @@ from runlake.pipelines.store.warehouse import FORMAT_VERSION
 from runlake.schemas.catalogue import catalogue
 from runlake.schemas.tables import TABLES
 from runlake.sql.loader import reference
-from tests.compatibility import full_story
+from tests.compatibility import full_story, live_story
 from tests.compatibility.kept import HERE, pack, remove_local_traces, stored_rows, write_settings
 from tests.durability.faults import stopping_before_publishing
 from tests.support import run_command
@@ -53,21 +53,24 @@ def surface():
 
 
 def write_warehouse(folder):
-    """The full story's warehouse, its logs and its rows. The last commit is left unpublished."""
+    """Both stories' warehouse, its logs and its rows. The last commit is left unpublished."""
     with TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
         patch.setattr(placement, "PARTITION_RUNS", 20)
         patch.setattr(journal, "_ROWS_PER_FILE", 2)
+        live_story.count_as_long(patch)
         logs, warehouse = Path(scratch, "logs"), Path(scratch, "warehouse")
-        settings = write_settings(Path(scratch), full_story.ALIASES)
+        settings = write_settings(Path(scratch), full_story.ALIASES, live_story.SETTINGS)
 
         def ingest(into):
-            sources = [logs / name for name in full_story.SOURCES]
+            sources = [logs / name for name in (live_story.SOURCE, *full_story.SOURCES)]
             runlake.ingest(*sources, warehouse=into, workers=1, config=settings)
 
+        live_story.begin(logs)
         full_story.begin(logs)
         ingest(warehouse)
-        forget = ("forget", full_story.FORGOTTEN, "--warehouse", warehouse)
-        run_command(*forget, cwd=scratch, check=True)
+        for command in (("forget", full_story.FORGOTTEN), *live_story.ANNOTATIONS):
+            run_command(*command, "--warehouse", warehouse, cwd=scratch, check=True)
+        live_story.go_on(logs)
         full_story.go_on(logs)
         ingest(warehouse)
         full_story.end_unpublished(logs)

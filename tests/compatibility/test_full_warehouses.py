@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import runlake
-from tests.compatibility import full_story
+from tests.compatibility import full_story, live_story
 from tests.compatibility.full_story import ALIASES, GROWING, SOURCES, losses
 from tests.compatibility.kept import kept_names, lay_out, stored_rows, write_settings
 from tests.support import call_command, rows, write_state
@@ -17,7 +17,9 @@ from tests.support import call_command, rows, write_state
 PASSING_FIELDS = {"pending", "tallies", "settled"}
 # Format 1 counted all readers' versions as one. A file without the new field is read again.
 RETIRED_FIELDS = {"readers"}
-KEPT_SOURCES = f"source in {SOURCES}"
+# Their keys are no fields, but files and settings, which may come and go.
+FIELDS_WITH_ANY_KEYS = {"contents", "thresholds"}
+KEPT_SOURCES = f"source in {(*SOURCES, live_story.SOURCE)}"
 # Format 1 let a run keep its file's id when a second run followed. It gets a fresh ingest's id.
 FIRST_ALONE, NOW_ONE_OF_TWO = "team/first-alone.csv", "team/first-alone.csv#a"
 
@@ -40,7 +42,7 @@ def assert_whole(kept):
 
 
 def ingest_again(kept):
-    logs = [kept / "logs" / source for source in SOURCES]
+    logs = sorted((kept / "logs").iterdir())
     settings = write_settings(kept, ALIASES)
     runlake.ingest(*logs, warehouse=kept / "warehouse", moved=True, workers=1, config=settings)
 
@@ -48,16 +50,17 @@ def ingest_again(kept):
 def derive_again_without_logs(kept):
     """A changed alias reaches every source, whichever one is ingested."""
 
-    def point_files():
-        files = (kept / "warehouse").glob("metrics/*/*.parquet")
-        return {file.read_bytes() for file in files}
+    def derivations():
+        files = (kept / "warehouse/_runlake/manifests").glob("*.json")
+        return {json.loads(file.read_bytes()).get("rules") for file in files} - {None}
 
     shutil.rmtree(kept / "logs")
-    before = point_files()
+    before = derivations()
     write_state(kept / "other", losses(99, last=10))
     settings = write_settings(kept, {**ALIASES, "never_logged": "reward"})
     runlake.ingest(kept / "other", warehouse=kept / "warehouse", workers=1, config=settings)
-    assert before.isdisjoint(point_files())
+    assert before
+    assert before.isdisjoint(derivations())
 
 
 def stored_fields(warehouse):
@@ -65,7 +68,7 @@ def stored_fields(warehouse):
 
     def ways(value, way):
         yield way
-        if isinstance(value, dict):
+        if isinstance(value, dict) and way[-1] not in FIELDS_WITH_ANY_KEYS:
             for key in value.keys() - PASSING_FIELDS - RETIRED_FIELDS:
                 yield from ways(value[key], (*way, key))
         elif isinstance(value, list):
@@ -99,7 +102,8 @@ def test_its_runs_are_derived_again_without_their_logs(kept):
     assert [row for row in expected["rows"] if row not in ingests["rows"]] == []
 
 
-def test_every_stored_field_is_written_back_under_its_name(kept):
+def test_every_stored_field_is_written_back_under_its_name(kept, monkeypatch):
+    live_story.count_as_long(monkeypatch)
     before = set(stored_fields(kept / "warehouse"))
     derive_again_without_logs(kept)
     assert before - set(stored_fields(kept / "warehouse")) == set()
@@ -120,7 +124,8 @@ def test_its_unchanged_logs_change_no_row_but_a_corrected_id(kept):
 def test_it_goes_on_as_its_logs_grow(kept):
     def curves(table):
         points = "list({step: step, loss: round(value, 4)} order by step)"
-        query = f"select run_id, {points} from {table} where metric = 'loss' group by all"
+        of_loss = "metric = 'loss' and not isnan(value)"
+        query = f"select run_id, {points} from {table} where {of_loss} group by all"
         return dict(rows(kept / "warehouse", query))
 
     def column(name):
@@ -128,9 +133,13 @@ def test_it_goes_on_as_its_logs_grow(kept):
 
     current, superseded = curves("metrics"), curves("superseded")
     attempts, merged_ids = column("attempts"), column("merged_ids")
-    for by_run in (current, attempts):
-        by_run[NOW_ONE_OF_TWO] = by_run.pop(FIRST_ALONE)
-    merged_ids[NOW_ONE_OF_TWO] = [*merged_ids.pop(FIRST_ALONE), FIRST_ALONE]
+    if FIRST_ALONE in current:
+        for by_run in (current, attempts):
+            by_run[NOW_ONE_OF_TWO] = by_run.pop(FIRST_ALONE)
+        merged_ids[NOW_ONE_OF_TWO] = [*merged_ids.pop(FIRST_ALONE), FIRST_ALONE]
+    if (kept / "logs" / live_story.SOURCE).exists():
+        live_story.write_growing(kept / "logs", chapter=3)
+        current |= {run: live_story.curve(run, chapter=3) for run in live_story.GROWING}
     full_story.grow_after_release(kept / "logs")
     ingest_again(kept)
 
