@@ -72,7 +72,7 @@ class NoConnectionError(OSError):
 
 
 class FileChangedError(OSError):
-    """A remote file was replaced while it was being read."""
+    """A file was replaced while it was being read."""
 
     def __init__(self, message: str = "the file was replaced while it was being read") -> None:
         super().__init__(message)

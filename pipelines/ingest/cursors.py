@@ -79,6 +79,11 @@ def ends_in_order(launches: list[History]) -> bool:
     )
 
 
+def has_cursor(known: KnownFile) -> bool:
+    """A tail takes over the last reading's faults, which the cause of a failed one is not."""
+    return known.cursor is not None and known.status in ("ok", "partial")
+
+
 def launches_read(
     path: str, format: Format, before: KnownFile, histories: Sequence[History]
 ) -> list[History]:
@@ -94,7 +99,7 @@ def launches_read(
 
 def spans_to_read(found: FoundLog, before: KnownFile | None) -> list[Span]:
     """The cursor's stretches, the last one with the new bytes. Empty if the whole must be read."""
-    if not (before and before.cursor and before.checksum and before.status in ("ok", "partial")):
+    if not (before and has_cursor(before) and before.checksum):
         return []
     format, size = FORMATS.get(before.format or ""), found.file.size
     if not (format and format.grows_by and format.version == before.version):
@@ -104,6 +109,7 @@ def spans_to_read(found: FoundLog, before: KnownFile | None) -> list[Span]:
         return []
     if found.file.format or found.format not in (None, format.name):
         return []
+    assert before.cursor
     return _spans(before.cursor, size)
 
 

@@ -9,7 +9,7 @@ from runlake.pipelines.ingest import cursors, store_cursors
 from runlake.pipelines.ingest.checkpoint_arguments import note_unparsed_checkpoint
 from runlake.pipelines.ingest.jobs import Context
 from runlake.pipelines.ingest.log_histories import histories_of
-from runlake.pipelines.ingest.shared_files import SharedFiles, note_other_run
+from runlake.pipelines.ingest.shared_files import SharedFiles, digest_of_log, note_other_run
 from runlake.pipelines.ingest.versions import (
     is_own_format,
     own_format_of,
@@ -144,6 +144,9 @@ class ContentReader:
         self, store: Store, format: Format, listed: Listed, known: KnownFile, before: KnownFile
     ) -> Content | None:
         run_id = store.id_of(self._name)
+        # This copy of a live store may have fewer rows than the one in which the run was found,
+        # as when its -wal file went meanwhile. The next tick then finds the run changed.
+        known.fingerprint = store_cursors.digest_of_run(store, run_id)
         if run_id is not None and self._may_read_tail(before):
             stored = cursors.launches_read(listed.path, format, before, self._record.histories)
             if tail := stored and store_cursors.read_tail(store, run_id, format, before, stored):
@@ -153,13 +156,16 @@ class ContentReader:
         if run_id is None:
             return self._content([], format, listed, known)
         log = format.finished(store.log(run_id, store.rows(run_id)))
+        if digest_of_log(log) == listed.fingerprint:
+            # The store was not surveyed, but read whole.
+            known.fingerprint = listed.fingerprint
         content = self._content([log], format, listed, known)
         known.cursor = store_cursors.cursor_of_run(store, run_id, log, content.histories)
         return content
 
     def _may_read_tail(self, before: KnownFile) -> bool:
         # Only a whole history can be compared with one that was forgotten.
-        return bool(before.cursor) and not (self._context.reread or self._has_forgotten)
+        return cursors.has_cursor(before) and not (self._context.reread or self._has_forgotten)
 
     def _content_of_tail(
         self, tail: cursors.Tail, format: Format, listed: Listed, known: KnownFile

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from runlake.pipelines.ingest.jobs import Job, LogSetWork
 from runlake.pipelines.ingest.placement import PARTITION_POINTS, share_out
 from runlake.pipelines.ingest.versions import has_changed, reader_version
+from runlake.pipelines.model.checksum import Checksum
 from runlake.pipelines.model.histories import UNREPLACEABLE
 from runlake.pipelines.model.logs import Kind
 from runlake.pipelines.read.format import Tree
@@ -54,13 +55,15 @@ class Planner:
         stored = _all_log_sets(indexes)
         work: dict[str, LogSetWork] = {}
         for _, log, known in self._read_logs(stored):
+            checksum = known.checksum and Checksum(*known.checksum)
             for name, run in known.other_runs.items():
                 part = log.file._replace(fingerprint=run.digest)
                 files = stored[name].files if name in stored else {}
                 reading = _reading_of_run(run, known, files.get(part.path))
                 if has_changed(part, files) or files[part.path].reading != reading:
                     of_run = work.setdefault(name, LogSetWork(Kind(run.kind)))
-                    of_run.shared_logs.append(FoundLog(part, known.format, log.parts, reading))
+                    found = FoundLog(part, known.format, log.parts, reading, checksum)
+                    of_run.shared_logs.append(found)
                     of_run.weight += run.points
         return share_out(work, manifest, indexes)
 

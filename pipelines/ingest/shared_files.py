@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from contextlib import ExitStack
 
+from runlake.pipelines.errors import BadLogError, FileChangedError
 from runlake.pipelines.ingest.jobs import LogSetWork
 from runlake.pipelines.model.logs import Log
 from runlake.pipelines.read.format import Format
@@ -19,7 +20,7 @@ class SharedFiles:
     def __init__(self, fetcher: Fetcher, work: Mapping[str, LogSetWork]) -> None:
         self._fetcher = fetcher
         self._wanted: dict[str, set[str]] = {}
-        self._logs: dict[str, dict[str, list[Log]]] = {}
+        self._logs: dict[str, dict[str, list[Log]] | None] = {}
         self._stores: dict[str, Store] = {}
         self._opened = ExitStack()
         for name, log_set in work.items():
@@ -27,15 +28,27 @@ class SharedFiles:
                 self._wanted.setdefault(found.file.path, set()).add(name)
 
     def logs(self, found: FoundLog, format: Format, log_set: str) -> list[Log]:
-        path = found.file.path
-        if path not in self._logs:
-            file = self._fetcher.log_file(found.file, found.parts)
-            logs: dict[str, list[Log]] = {}
+        """Raises FileChangedError unless the file has only grown since its runs were found.
+
+        Half a file would otherwise be stored under the digest of the whole, and never be mended.
+        """
+        if (path := found.file.path) not in self._logs:
+            self._logs[path] = self._read_again(found, format)
+        if (logs := self._logs[path]) is None:
+            raise FileChangedError
+        return logs.get(log_set, [])
+
+    def _read_again(self, found: FoundLog, format: Format) -> dict[str, list[Log]] | None:
+        file = self._fetcher.log_file(found.file, found.parts)
+        file.earlier = found.checksum
+        logs: dict[str, list[Log]] = {}
+        try:
             for log in format.read(file):
-                if log.belongs_to and log.belongs_to.run in self._wanted[path]:
+                if log.belongs_to and log.belongs_to.run in self._wanted[file.path]:
                     logs.setdefault(log.belongs_to.run, []).append(log)
-            self._logs[path] = logs
-        return self._logs[path].get(log_set, [])
+        except BadLogError:
+            return None
+        return logs if file.earlier is None or file.still_has_earlier_bytes() else None
 
     def store(self, found: FoundLog, format: Format) -> Store:
         if (path := found.file.path) not in self._stores:
@@ -51,13 +64,18 @@ def note_other_run(other_runs: dict[str, OtherRun], log: Log) -> None:
     assert log.belongs_to is not None
     run, kind, _ = log.belongs_to
     other_run = other_runs.setdefault(run, OtherRun(kind, "", 0))
+    other_run.digest = digest_of_log(log, other_run.digest)
+    other_run.points += sum(len(curve.step) for curve in (*log.curves, *log.provisional))
+
+
+def digest_of_log(log: Log, earlier: str = "") -> str:
+    """`earlier` is the digest of the same run's logs before it in the file."""
     digest = hashlib.blake2b(
-        ascii((other_run.digest, log.facts, log.params, log.problem)).encode(), digest_size=12
+        ascii((earlier, log.facts, log.params, log.problem)).encode(), digest_size=12
     )
     for curve in (*log.curves, *log.provisional):
         digest.update(ascii(curve.series).encode() + curve.step.tobytes() + curve.value.tobytes())
-        other_run.points += len(curve.step)
-    other_run.digest = digest.hexdigest()
+    return digest.hexdigest()
 
 
 def follow_other_runs(known: KnownFile, before: KnownFile, trusts_digests: bool = True) -> None:

@@ -7,6 +7,7 @@ import hashlib
 import sqlite3
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
 
 from runlake.pipelines.ingest import cursors
@@ -29,20 +30,28 @@ def survey(file: LogFile, format: Format) -> dict[str, OtherRun]:
     """
     if sum(one.size for one in (file, *file.parts.values())) < cursors.SMALLEST_FILE_BYTES:
         return {}
-    runs = {}
     with format.open_store(file) as store:
         try:
-            for run_id in store.run_ids():
-                extent, (run, kind, _) = store.extent(run_id), store.claim(run_id)
-                ends = store.rows_at(extent.ends)
-                seen = ascii((store.description(run_id), extent.rows, ends)).encode()
-                points = extent.rows * max(map(store.points_in, ends), default=0)
-                runs[run] = OtherRun(
-                    kind, hashlib.blake2b(seen, digest_size=12).hexdigest(), points
-                )
+            return {store.claim(run_id).run: _surveyed(store, run_id) for run_id in store.run_ids()}
         except sqlite3.DatabaseError:
             return {}
-    return runs
+
+
+def digest_of_run(store: Store, run_id: str | None) -> str:
+    """As `survey` would give it for this copy of the store."""
+    with suppress(sqlite3.DatabaseError):
+        if run_id is not None:
+            return _surveyed(store, run_id).digest
+    return "unreadable"
+
+
+def _surveyed(store: Store, run_id: str) -> OtherRun:
+    extent = store.extent(run_id)
+    ends = store.rows_at(extent.ends)
+    seen = ascii((store.description(run_id), extent.rows, ends)).encode()
+    points = extent.rows * max(map(store.points_in, ends), default=0)
+    digest = hashlib.blake2b(seen, digest_size=12).hexdigest()
+    return OtherRun(store.claim(run_id).kind, digest, points)
 
 
 def cursor_of_run(store: Store, run_id: str, log: Log, launches: list[History]) -> Cursor | None:

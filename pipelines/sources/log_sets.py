@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import NamedTuple
 
+from runlake.pipelines.model.checksum import Checksum
 from runlake.pipelines.model.ids import parent
 from runlake.pipelines.model.logs import Claim, Kind
 from runlake.pipelines.read.format import Tree
@@ -24,6 +25,8 @@ class FoundLog(NamedTuple):
     parts: tuple[Listed, ...] = ()
     # For a run in another log set's file: its `OtherRun.reading`.
     reading: int = 0
+    # And the bytes in which the run was found, if the file has a checksum.
+    checksum: Checksum | None = None
 
 
 @dataclass(slots=True)

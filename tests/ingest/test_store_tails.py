@@ -11,6 +11,7 @@ import pytest
 
 from runlake.pipelines.ingest import cursors
 from runlake.pipelines.read.tails.stores import Store
+from runlake.pipelines.read.trackers import sqlite_copy
 from tests.growing_logs import (
     ACCIDENTS,
     appends_tried,
@@ -154,9 +155,9 @@ def test_a_tick_reads_few_rows_of_a_live_run_and_none_of_another(lake, tracker, 
             assert counts["live"] < len(rows) / 10
 
 
-def growing_store(lake, tracker):
+def growing_store(lake, tracker, journal="delete"):
     """With 100 steps that were ingested, and the rows of 10 more."""
-    store = tracker(lake.logs, ["a"])
+    store = tracker(lake.logs, ["a"], journal)
     rows = stored_rows(store, "a", ({"step": at, "loss": 1 / at} for at in range(1, 111)))
     store.add(rows[:100])
     tick(lake)
@@ -190,6 +191,50 @@ def test_reread_finds_an_edit_in_the_middle_and_keeps_the_old_point(lake, tracke
     lake.ingest(reread=True)
     assert lake.rows(at_50.format("metrics")) == [(7,)]
     assert lake.rows(at_50.format("superseded")) == [(0.02,)]
+
+
+@contextmanager
+def after_second_copy(happen):
+    """A store is copied once to find its changed runs, and again to read them."""
+    copy, copies = sqlite_copy._copy, Counter()
+
+    def copy_and_go_on(file, path):
+        copy(file, path)
+        copies[path.name] += 1
+        if (path.name, copies[path.name]) == ("copy.db", 2):
+            happen()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sqlite_copy, "_copy", copy_and_go_on)
+        yield
+
+
+def test_a_fault_that_has_passed_is_not_told_of_the_next_tail(lake, tracker):
+    def fill_disk():
+        raise OSError("No space left on device")
+
+    store, more = growing_store(lake, tracker)
+    with closing(store.db):
+        store.add(more)
+    with after_second_copy(fill_disk):
+        assert "No space" in lake.ingest().rejected[0].reason
+    summary = lake.ingest()
+    assert (summary.points, summary.problems) == (110, [])
+
+
+@pytest.mark.parametrize("smallest", [0, 2**62], ids=["surveyed", "small"])
+def test_the_last_rows_load_if_their_writer_left_during_a_copy(
+    lake, tracker, smallest, monkeypatch
+):
+    monkeypatch.setattr(cursors, "SMALLEST_FILE_BYTES", smallest)
+    store, more = growing_store(lake, tracker, "wal")
+    store.run("pragma wal_checkpoint(truncate)")
+    store.add(more)
+    with after_second_copy(store.db.close):
+        assert lake.ingest().points == 100
+    assert lake.ingest().points == 110
+    lake.write("notes.txt", "Makes the next tick plan.")
+    assert lake.ingest().files_read == 0
 
 
 def test_a_run_is_read_again_once_its_damage_is_mended(lake):

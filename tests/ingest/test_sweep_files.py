@@ -3,6 +3,7 @@
 import pytest
 
 from runlake.pipelines.config import load_config
+from runlake.pipelines.ingest.plan import Planner
 from runlake.pipelines.maintain.forget import forget_run
 from runlake.pipelines.maintain.verify import verify
 
@@ -37,6 +38,23 @@ def test_the_first_run_is_stored_once_when_the_file_is_sorted_anew(lake):
         lake.ingest()
     assert curves(lake) == {"logs/sweep.csv#a": [0.9, 0.8], "logs/sweep.csv#b": [0.5, 0.4]}
     assert verify(load_config(lake.config, lake.warehouse)) == []
+
+
+@pytest.mark.parametrize("written", ["", HEADER + FIRST[:8]], ids=["nothing", "a row"])
+def test_a_file_that_is_written_anew_between_its_two_readings(lake, monkeypatch, written):
+    plan = Planner.runs_in_shared_files
+
+    def begin_to_write(*arguments):
+        lake.write("sweep.csv", written)
+        return plan(*arguments)
+
+    lake.write("sweep.csv", HEADER + FIRST + LATER)
+    with monkeypatch.context() as patch:
+        patch.setattr(Planner, "runs_in_shared_files", begin_to_write)
+        assert lake.ingest().problems == []
+    lake.write("sweep.csv", HEADER + FIRST + LATER)
+    assert lake.ingest().problems == []
+    assert curves(lake) == {"logs/sweep.csv#a": [0.9, 0.8, 0.7], "logs/sweep.csv#b": [0.5, 0.4]}
 
 
 def test_a_first_run_that_was_forgotten_stays_so_when_others_follow(lake):
