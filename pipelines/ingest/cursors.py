@@ -22,6 +22,7 @@ from runlake.pipelines.read.registry import FORMATS
 from runlake.pipelines.read.tails import lines as text_lines
 from runlake.pipelines.read.tails.excerpt import Excerpt, merged
 from runlake.pipelines.read.tails.growth import Reading, new_points, parted_faults
+from runlake.pipelines.read.tails.inferred_steps import step_shift
 from runlake.pipelines.read.text.lines import TORN
 from runlake.pipelines.read.text.rounding import JUDGED_VALUES
 from runlake.pipelines.sources.log_sets import FoundLog
@@ -216,7 +217,7 @@ def grown(
     `curves` are that launch's. They, `problem` and `values_skipped` are of the whole as it was.
     """
     gains = new_points(old, new, format.precision_of is None)
-    if gains is None or (shift := _shift(curves, old.log, new.log, gains)) is None:
+    if gains is None or (shift := step_shift(format, curves, old, new, gains)) is None:
         return None
     faults, _ = parted_faults(problem, old.faults_of_end.__contains__)
     if faults and not all(fault.endswith(TORN) for fault in new.faults_of_end):
@@ -292,21 +293,6 @@ def _line_breaks(excerpt: Excerpt, format: Format, log: Log) -> int:
     if format.grows_by != "lines":
         return 0
     return log.line_breaks or text_lines.line_breaks(excerpt.data)
-
-
-def _shift(stored: list[Curve], old: Log, new: Log, gains: list[Curve]) -> int | None:
-    """How far an excerpt's counted steps lag. None unless it is the same for all that is new."""
-    if not new.steps_inferred:
-        return 0
-    whole, part = (
-        {curve.series: int(curve.step[-1]) for curve in of} for of in (stored, old.curves)
-    )
-    gaining = {curve.series for curve in (*gains, *new.provisional) if len(curve.step)}
-    gaining.add(max(old.curves, key=lambda curve: len(curve.step)).series)
-    if not gaining <= whole.keys() & part.keys():
-        return None
-    shifts = {whole[series] - part[series] for series in gaining}
-    return shifts.pop() if len(shifts) == 1 else None
 
 
 def _moved(curve: Curve, shift: int) -> Curve:

@@ -157,6 +157,33 @@ def test_ten_more_rows_cost_a_small_part_of_each_format(lake):
             assert count < files[path.partition("/")[2]].stat().st_size / 8, path
 
 
+def printed_row(step):
+    return f"{ {'loss': 2 + 1 / step, 'epoch': round(step / 3000, 2)} }\n"
+
+
+def test_a_first_checkpoint_gives_steps_to_the_rows_that_were_counted(lake):
+    rows = [printed_row(step) for step in range(10, 20021, 10)]
+    rows.insert(2000, "Saving model checkpoint to out/checkpoint-20000\n")
+    for end, last_step in ((1990, 1990), (1999, 1999), (None, 20020)):
+        lake.write("train.log", "".join(rows[:end]))
+        lake.ingest()
+        assert lake.rows("select max(step) from metrics") == [(last_step,)]
+
+
+def test_a_row_does_not_take_the_step_of_a_bar_that_is_yet_to_be_redrawn(lake):
+    def bar(step):
+        return f"\r  1%|#   | {step}/99999 [00:01<09:00, 2.0it/s]"
+
+    text = "".join(
+        f"{bar(step - 1 - step % 3)}\r{printed_row(step)}{bar(step)}"
+        for step in range(10, 3001, 10)
+    )
+    for end, last_step in ((bar(2900), 2900), (printed_row(3000), 3000)):
+        lake.write("train.log", text[: text.rindex(end) + len(end)])
+        lake.ingest()
+        assert lake.rows("select max(step) from metrics") == [(last_step,)]
+
+
 def losses(steps, value):
     return "step,loss\n" + "".join(f"{step},{value}\n" for step in range(1, steps + 1))
 

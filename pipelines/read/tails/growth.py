@@ -21,6 +21,8 @@ class Reading:
     """A log, with what is said of its unfinished end set apart and numbered as in the file."""
 
     log: Log
+    # The line breaks in what was read.
+    lines: int
     guesses: list[str]
     faults: list[str]
     faults_of_end: list[str]
@@ -29,7 +31,7 @@ class Reading:
     def of(cls, log: Log, lines: int, lines_left_out: int) -> "Reading":
         if not (log.problem or log.guesses):
             # Compiling the pattern would cost as much as reading hundreds of rows.
-            return cls(log, [], [], [])
+            return cls(log, lines, [], [], [])
         last_line = re.compile(rf"(?<=^[Ll]ine ){lines + 1}\b")
 
         def renumbered(text: str) -> str:
@@ -39,12 +41,16 @@ class Reading:
             log.problem, lambda one: bool(last_line.search(one)) or one.startswith(_TORN_RECORD)
         )
         guesses = [renumbered(f"{guess!s}") for guess in log.guesses]
-        return cls(log, guesses, faults, [renumbered(fault) for fault in of_end])
+        return cls(log, lines, guesses, faults, [renumbered(fault) for fault in of_end])
 
     @property
     def is_steady(self) -> bool:
         """Whether an excerpt can show every judgement that the reader made."""
         return bool(self.log.curves) and all(type(one) is SteadyGuess for one in self.log.guesses)
+
+    @property
+    def last_row(self) -> int:
+        return max(int(curve.row[-1]) for curve in self.log.curves if curve.row is not None)
 
     def ending(self, with_precision: bool) -> str:
         """A digest of each curve's last point, and of all that was judged of the log."""
@@ -92,7 +98,7 @@ def new_points(old: Reading, new: Reading, with_precision: bool) -> list[Curve] 
         return None
     if any(curve.row is None for curve in (*old.log.curves, *new.log.curves)):
         return None
-    last_row = max(int(curve.row[-1]) for curve in old.log.curves if curve.row is not None)
+    last_row = old.last_row
     if any(row > last_row for row in new.log.launch_rows):
         return None
     gains = []
