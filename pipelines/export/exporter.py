@@ -13,10 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from runlake.pipelines.config import Config
+from runlake.pipelines.errors import QueryError
 from runlake.pipelines.export.csv_cells import csv_cells
-from runlake.pipelines.export.plain_types import column_kinds, plain_columns
+from runlake.pipelines.export.plain_types import column_kinds, flag_names, plain_columns
 from runlake.pipelines.export.ranges import ranges
-from runlake.pipelines.export.tables import EXPORTED, Description, chosen_tables, describe
+from runlake.pipelines.export.tables import EXPORTED, FINITE, Description, chosen_tables, describe
 from runlake.pipelines.ingest.summary import Progress
 from runlake.pipelines.query import session
 from runlake.pipelines.query.connection import Connection
@@ -60,6 +61,7 @@ class Exporter:
         self._db = db
         self._step_columns = step_columns
         self._exported: dict[str, dict[str, str]] = {}
+        self._flags: dict[str, list[str]] = {}
         # By default DuckDB spills into the working directory.
         db.execute("set temp_directory = ?", [str(scratch / "spill")])
         db.execute("set enable_external_file_cache = false; set parquet_metadata_cache = false")
@@ -76,6 +78,7 @@ class Exporter:
             self._db.execute(f"create or replace view {name} as from {kept}")
             self._db.execute(f"set threads = {_THREADS}")
         self.tables[table] = column_kinds(self._db, f"from {name}")
+        self._flags[table] = [] if table in FINITE else flag_names(self.tables[table])
         self._exported[table] = column_kinds(self._db, self._plain(table))
 
     def column_kinds(self, table: str) -> dict[str, str]:
@@ -83,13 +86,14 @@ class Exporter:
         return self._exported[table]
 
     def description(self, table: str, columns: Collection[str] = ()) -> Description:
-        return describe(table, columns or self._exported[table], self._step_columns)
+        columns = columns or self._exported[table]
+        return describe(table, columns, self._flags[table], self._step_columns)
 
     def digests(self, table: str, group: str) -> dict[str, Digest]:
-        """By the value of the expression `group`."""
+        """Of the rows as they are exported, by the value of the expression `group`."""
         groups = self._run(
             f"select {group}, count(*), sum(hash(hash(*columns(*)))) "
-            f"from {identifier(table)} group by 1"
+            f"from ({self._plain(table)}) group by 1"
         )
         return {name: Digest(rows, checksum) for name, rows, checksum in groups}
 
@@ -150,11 +154,13 @@ class Exporter:
         order = list(dict.fromkeys(about.key if about.key_is_unique else [*about.key, *kinds]))
         first = f"{group}, " if group else ""
         by = first + ", ".join(f"stored.{identifier(name)}" for name in order)
+        columns = plain_columns(kinds, self._flags[table])
         for rows in ranges(self._run, f"from {identifier(table)} where {where}", kinds, order):
-            yield f"select {first}{plain_columns(kinds)} from ({rows}) as stored order by {by}"
+            yield f"select {first}{columns} from ({rows}) as stored order by {by}"
 
     def _plain(self, table: str) -> str:
-        return f"select {plain_columns(self.tables[table])} from {identifier(table)} as stored"
+        columns = plain_columns(self.tables[table], self._flags[table])
+        return f"select {columns} from {identifier(table)} as stored"
 
     def _append(self, query: str, write: Callable[[pa.Table], object]) -> int:
         """Holds the rows no longer than it takes to write them."""
@@ -192,4 +198,6 @@ def open_exporter(
             if name in sound:
                 progress(f"Computing {name}", done, len(names))
                 exporter.add(name)
+        if not exporter.tables:
+            raise QueryError(f"nothing is left to export: {'; '.join(own.problems)}")
         yield exporter

@@ -19,11 +19,13 @@ _VIEW_KEYS = {
     "catalogue": ("metric",),
 }
 EXPORTED = (*TABLES, *_VIEW_KEYS)
+# These hold no NaN or infinity, and have a `has_non_finite` of their own.
+FINITE = ("run_summary", "steps")
 
-_FLAGS = {
-    "has_non_finite": "One of this row's own numbers was NaN or infinite, and is null here.",
-    "non_finite": "Which numbers those were, and what they were: `value=NaN`.",
-}
+_FLAG_DESCRIPTIONS = (
+    "One of this row's own numbers was NaN or infinite, and is null here.",
+    "Which numbers those were, and what they were: `value=NaN`.",
+)
 
 
 class Description(msgspec.Struct):
@@ -45,9 +47,12 @@ def chosen_tables(names: Collection[str], own_views: Sequence[str]) -> list[str]
     return [name for name in known if name in names or not names]
 
 
-def describe(name: str, columns: Collection[str], step_columns: Mapping[str, str]) -> Description:
+def describe(
+    name: str, columns: Collection[str], flags: Sequence[str], step_columns: Mapping[str, str]
+) -> Description:
     more = "More of a text that is too long for a spreadsheet's cell."
-    known = _FLAGS | {column: more for column in columns if CONTINUED in column}
+    known = {column: more for column in columns if CONTINUED in column}
+    known |= zip(flags, _FLAG_DESCRIPTIONS, strict=False)
     grain, key, is_unique = None, _VIEW_KEYS.get(name, ()), name in _VIEW_KEYS
     if table := TABLES.get(name):
         grain, key, is_unique = table.grain, table.key, table.key_is_unique

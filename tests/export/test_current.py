@@ -78,6 +78,17 @@ def test_it_follows_runs_that_grow_arrive_and_go(team, place):
     assert files_in(place) == after
 
 
+def test_a_table_that_loses_all_its_rows_keeps_its_files(tmp_path, place):
+    team = Team(tmp_path, runs=2)
+    team.export(place)
+    before = files_in(place)
+    for run in ("logs/run-0", "logs/run-1"):
+        assert call_command("forget", run, "--warehouse", team.warehouse).returncode == 0
+    assert team.export(place).rows["metrics"] == 0
+    assert files_in(place).keys() == before.keys()
+    assert not points_in(place)
+
+
 def test_a_chart_on_the_glob_outlives_exports_and_an_empty_table_has_its_columns(team, tmp_path):
     db = duckdb.connect()
     for steps in (3, 4, 5):
@@ -172,6 +183,16 @@ def test_a_teams_own_view_is_there_in_parts(team, tmp_path):
     found = pq.read_table(tmp_path / "bi/current/means", columns=["run_id", "mean"]).to_pylist()
     expected = rows(team.warehouse, means["views/means.sql"])
     assert {row["run_id"]: row["mean"] for row in found} == dict(expected)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [("2.5", "0.25", 0.25), ("null::text[]", "[]::text[]", "[]")],
+)
+def test_values_that_duckdb_hashes_alike_are_told_apart(team, tmp_path, before, after, expected):
+    for price in (before, after):
+        team.export(tmp_path / "bi", ["prices"], own_sql={"views/prices.sql": f"select {price} p"})
+    assert pq.read_table(tmp_path / "bi/current/prices")["p"].to_pylist() == [expected]
 
 
 def test_a_view_with_a_built_in_name_does_not_displace_the_table(team, tmp_path):
