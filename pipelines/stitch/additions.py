@@ -186,11 +186,14 @@ def _updates(new: History, old: History) -> bool:
         (one.facts, one.params, one.provisional, one.has_glued_rows, one.follows_lost_row)
         for one in (new.origin, old.origin)
     ]
-    orders = [
-        {(curve.series, curve.step.tobytes(), curve.value.tobytes()) for curve in one.curves}
-        for one in (new, old)
-    ]
-    return msgspec.json.encode(said[0]) != msgspec.json.encode(said[1]) or orders[0] != orders[1]
+    points = [set(map(_as_logged, one.curves)) for one in (new, old)]
+    return msgspec.json.encode(said[0]) != msgspec.json.encode(said[1]) or points[0] != points[1]
+
+
+def _as_logged(curve: Curve) -> tuple[object, ...]:
+    """A tracker logs a row's epoch after its values, so that may be all that a file has gained."""
+    epochs = 0 if curve.epoch is None else int(np.isfinite(curve.epoch).sum())
+    return curve.series, curve.step.tobytes(), curve.value.tobytes(), epochs
 
 
 def covers(whole: History, part: History) -> bool:

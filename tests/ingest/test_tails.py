@@ -28,6 +28,7 @@ from tests.growing_logs import (
     training,
     without_cursors,
 )
+from tests.read.tracker_files import CLOCK, event, event_file, simple
 from tests.support import CLIENTS, SOAK, call_command, comparable, contents, plain_duckdb, soak_only
 
 
@@ -155,6 +156,18 @@ def test_ten_more_rows_cost_a_small_part_of_each_format(lake):
         assert len(counts) == len(WRITERS)
         for path, count in ((path, counts[path]) for path in counts.keys() - whole):
             assert count < files[path.partition("/")[2]].stat().st_size / 8, path
+
+
+def test_an_epoch_that_is_all_that_a_log_has_gained_reaches_its_row(lake):
+    events = [
+        event(step, simple(tag, step / 8), time=CLOCK + step)
+        for step in range(1, 41)
+        for tag in ("train/loss", "train/epoch")
+    ]
+    for end, lacking in ((59, [(30,)]), (60, []), (80, [])):
+        lake.write("run/events.out.tfevents.1.host", event_file(events[:end]))
+        lake.ingest()
+        assert lake.rows("select step from metrics where epoch is null") == lacking
 
 
 def printed_row(step):
