@@ -1,10 +1,12 @@
 """Say why the current curve may be another than was trained, where no log settles it."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
-from runlake.pipelines.stitch.named_history import UNBOUNDED, step_at
+from runlake.pipelines.stitch.matching import is_final, is_habit
+from runlake.pipelines.stitch.named_history import UNBOUNDED, step_at, train_position
 from runlake.pipelines.stitch.order import MTIME_MARGIN_SECONDS
 from runlake.pipelines.stitch.stretches import Stretch
 
@@ -17,17 +19,25 @@ def doubt_about(end: Stretch, tree: Sequence[Stretch]) -> str | None:
         for stretch in tree
         if stretch.is_parent_guessed and any(one.opening_step for one in stretch.histories)
     ]
-    doubts = (doubt for stretch in [*end.lineage(), *scoring] for doubt in _doubts(stretch))
-    return next(doubts, None) or next(_rows_older_than_the_last_state(end, tree), None)
+    doubts = chain(
+        (doubt for stretch in [*end.lineage(), *scoring] for doubt in _doubts(stretch)),
+        map(_may_resume_another, _repeated_rows_after_a_rival(end, tree)),
+        _rows_older_than_the_last_state(end, tree),
+    )
+    return next(doubts, None)
+
+
+def _may_resume_another(step: int) -> str:
+    return (
+        f"Step {step} may go on from any of several attempts, and no log "
+        "says which checkpoint was resumed. The latest is taken."
+    )
 
 
 def _doubts(stretch: Stretch) -> Iterator[str]:
     step = step_at(stretch.start)
     if stretch.is_parent_guessed or _follows_a_repeated_row(stretch):
-        yield (
-            f"Step {step} may go on from any of several attempts, and no log "
-            "says which checkpoint was resumed. The latest is taken."
-        )
+        yield _may_resume_another(step)
     if _may_be_a_fresh_start(stretch):
         yield (
             f"{stretch.histories[0].origin.path} begins at step {step}, and has no row in common "
@@ -49,6 +59,23 @@ def _follows_a_repeated_row(stretch: Stretch) -> bool:
         return False
     ended = (one for one in parent.histories if one not in stretch.histories)
     return any((one.lead.step == parent.last_step).sum() > 1 for one in ended)
+
+
+def _repeated_rows_after_a_rival(end: Stretch, tree: Sequence[Stretch]) -> Iterator[int]:
+    """The second of two rows at one step may be a launch's first, which resumed another attempt."""
+    line = dict.fromkeys(end.lineage())
+    ends = {one.last_step for one in tree if one not in line and not one.children}
+    for stretch in line if ends else ():
+        if any(one.is_whole for one in stretch.histories):
+            return
+        for history in stretch.histories:
+            steps = history.lead.step
+            repeated = np.flatnonzero(~is_final(steps))
+            if not is_habit(len(repeated), len(history.lead_steps)):
+                for at in repeated[repeated > 0].tolist():
+                    is_its_own = stretch.start < train_position(steps[at]) < stretch.end
+                    if is_its_own and steps[at - 1] in ends:
+                        yield int(steps[at])
 
 
 def _may_be_a_fresh_start(stretch: Stretch) -> bool:

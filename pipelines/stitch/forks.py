@@ -158,6 +158,8 @@ def _scored_alike(starting: list[NamedHistory], possible: list[Stretch]) -> list
             for ours in starting
             if (step := ours.opening_step) is not None and step == stretch.last_step
             for theirs in stretch.histories
+            # A log that was cut here may have left that very evaluation before the cut.
+            if not any(theirs.origin is one.origin for one in starting)
         )
     ]
 

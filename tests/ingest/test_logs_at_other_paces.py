@@ -54,6 +54,14 @@ def test_an_evaluation_that_each_launch_makes_at_one_step_keeps_that_step(lake):
     assert [row[:2] for row in lake.curve("superseded", "eval/loss")] == [(6, 1.25), (6, 2.25)]
 
 
+@pytest.mark.parametrize(("stopped_at", "found"), [(2, WARNED), (1, [])])
+def test_a_row_logged_twice_is_ambiguous_right_after_another_attempts_end(lake, stopped_at, found):
+    rows = [*FIRST[:stopped_at], *SECOND[:3], *trained(range(3, 7), 3)]
+    lake.write("out/metrics.jsonl", jsonl(*trained(range(1, 6), 4), *rows))
+    lake.ingest()
+    assert ambiguities(lake) == found
+
+
 def test_a_resume_after_a_row_that_two_launches_logged_is_ambiguous(lake):
     rows = [*FIRST[:5], *SECOND[4:], *trained([6], 3)]
     lake.write("out/logging.jsonl", jsonl(*rows))

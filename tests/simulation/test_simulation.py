@@ -16,7 +16,7 @@ from tests.simulation.writers.trackers import MlflowFiles, MlflowSqlite, Trackio
 # Each of these once showed a fault.
 REGRESSIONS = [74, 119, 211, 262, 341, 371, 403, 520, 875, 1013, 1108, 2003, 2041, 2081]
 REGRESSIONS += [10119, 10194, 10325, 4198, 11073, 11709]
-REGRESSIONS += [2675, 2719, 3640, 5140, 6467, 7470, 8519, 8815, 10819, 11839, 12274]
+REGRESSIONS += [2675, 2719, 3640, 5140, 6467, 7470, 8519, 8815, 10808, 10819, 11839, 12274]
 SEEDS = [*range(20), *REGRESSIONS]
 
 
