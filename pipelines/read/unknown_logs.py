@@ -48,7 +48,7 @@ _FIELD = re.compile(
     r"|((?<![\d.])-?\d+(?:[.,]\d+)?(?:[eE][+-]?\d+)?)"
 )
 # Sizes, speeds and shares move in the output of every download and build.
-_UNIT = re.compile(r"\s?(%|/|([kmgt]i?b?|b|[mnu]?s|sec(ond)?s?|it|w|x)\b)", re.I)
+_UNIT = re.compile(r"\s?(%|/|[a-z]+/s\b|([kmgt]i?b?|b|[mnu]?s|sec(ond)?s?|it|w|x)\b)", re.I)
 
 
 def how_to_declare(file: LogFile) -> str | None:

@@ -61,6 +61,7 @@ def test_the_drafted_declaration_reads_the_log(lake, name, text):
         ("ping.log", lines("64 bytes from 127.0.0.1: icmp_seq=%d ttl=64 time=%s ms")),
         ("pip.log", lines("Downloading part %d (%s MB)")),
         ("bar.out", lines("Map: %d/100 [00:01<00:02, %sit/s]")),
+        ("map.out", lines("Map: | %d/100 [00:01<00:02, %s examples/s]")),
         ("build.log", "".join(f"#{n} {n}.25 compiling\n" for n in range(9))),
         ("settings.yaml", lines("- {step: %d, loss: %s}")),
     ],

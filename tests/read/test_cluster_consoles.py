@@ -242,3 +242,40 @@ def test_llama_factorys_own_row_beside_the_trainers_counts_once():
         for step in (7, 14, 21)
     )
     assert curves(read("a.log", text))["loss"] == [(1, 9 / 7), (2, 9 / 14), (3, 9 / 21)]
+
+
+def printed_row(key, step, per_epoch):
+    return repr({key: step + 0.5, "epoch": round(step / per_epoch, 2)})
+
+
+@pytest.mark.parametrize("every", [50, 100])
+def test_an_evaluation_that_was_held_back_goes_by_its_epoch(every):
+    """Buffered, it is written only when the next row flushes it."""
+    lines, held = [bar(0, 400)], []
+    for step in range(50, 401, 50):
+        lines += [bar(step, 400), *held]
+        if step % every == 0:
+            lines += [printed_row("loss", step, 50), bar(step, 400)]
+        lines += [bar(0, 7), bar(7, 7), bar(step + 1, 400)] * (step < 400)
+        held = [printed_row("eval_loss", step, 50)]
+    assert_true_steps(captured([lines + held]), lines + held)
+
+
+def test_an_evaluations_bar_before_a_row_begins_no_launch():
+    """W&B's copy of a console keeps only some rows and draws."""
+    lines = [bar(0, 300), bar(30, 300), bar(3, 5), printed_row("eval_loss", 30, 70), bar(45, 300)]
+    for step, drawn_next in (60, 60), (150, 150), (240, 255):
+        lines += [bar(step, 300), bar(0, 5), printed_row("loss", step, 70), bar(drawn_next, 300)]
+    log = assert_true_steps(captured([lines]), lines)
+    assert log.launch_rows == []
+
+
+def test_a_scripts_own_losses_are_not_lost_to_the_trainers_evaluation():
+    evaluation = repr({"eval_loss": 1.5, "eval_runtime": 2.0, "epoch": 1.0}) + "\n"
+    losses = [(10, 2.5), (20, 2.1), (30, 1.8)]
+    stepped = "".join(f"step {step} loss: {loss}\n" for step, loss in losses)
+    found = curves(read("a.log", stepped + evaluation))
+    assert (found["loss"], [value for _, value in found["eval/loss"]]) == (losses, [1.5])
+    stepless = "".join(f"loss: {loss}\n" for _, loss in losses)
+    problem = read("a.log", stepless + evaluation).problem
+    assert problem.startswith("line 1 has a loss in the script's own form")

@@ -103,6 +103,26 @@ def test_llama_factory_nulls_are_missing_values():
     assert "only progress" in only_progress.problem
 
 
+def factory_row(step, total, epoch, **values):
+    return {"current_steps": step, "total_steps": total, "epoch": epoch} | values
+
+
+def test_llama_factorys_closing_evaluation_counts_batches_and_not_steps():
+    training = [
+        factory_row(10, 25, 0.4, loss=2.5),
+        factory_row(10, 25, 0.4, eval_loss=2.4),
+        factory_row(25, 25, 1.0),
+    ]
+    closing = factory_row(10, 10, 1.0, eval_loss=1.9)
+    log = read("trainer_log.jsonl", jsonl(*training, closing))
+    assert curves(log)["eval/loss"] == [(10, 2.4), (25, 1.9)]
+    assert (log.facts.max_steps, len(log.guesses)) == (25, 1)
+    alone = read("trainer_log.jsonl", jsonl(closing | {"epoch": None}))
+    assert curves(alone) == {"eval/loss": [(0, 1.9)]}
+    trained_on = read("trainer_log.jsonl", jsonl(*training, factory_row(30, 30, 1.2, eval_loss=2)))
+    assert (curves(trained_on)["eval/loss"], trained_on.guesses) == ([(10, 2.4), (30, 2)], [])
+
+
 def test_wandb_history_uses_the_real_step_where_there_is_one():
     clocks = {"_timestamp": 1.6e9, "_runtime": 3.0}
     image = {"_type": "image-file", "width": 64}

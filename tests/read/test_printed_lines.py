@@ -262,3 +262,22 @@ def test_a_launch_whose_first_banner_is_missing_starts_over():
     second = f"{counted(50, 7.5, (10, 50))}Epoch 2\n{counted(50, 8.5, (10, 50))}"
     steps = [step for step, _ in curves(read("a.log", first + second))["loss"]]
     assert steps == [10, 30, 40, 60, 70, 90, 10, 50, 60, 100]
+
+
+@pytest.mark.parametrize("listed", ["tensor([1., 0., 0.])", "[1. 0. 0.]", "[1.0, 0.0]"])
+def test_the_first_of_a_list_is_not_its_value(listed):
+    log = read("train.log", printed("step {s} loss {v} rewards: " + listed))
+    assert curves(log) == {"loss": LOSSES}
+    assert "no one clear number for 'rewards'" in log.problem
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        "answers: ['Step 77: add 2', 'no idea']",
+        "The chance, 1/6, with sides: 6, is all that there is to it",
+    ],
+)
+def test_a_sampled_answer_lends_no_step(sample):
+    log = read("train.log", printed("=== Step {s} ===\n" + sample + "\nloss: {v}"))
+    assert curves(log) == {"loss": LOSSES}

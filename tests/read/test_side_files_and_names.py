@@ -3,8 +3,11 @@ import json
 
 import pytest
 
+import runlake
 from runlake.pipelines.read.log_file import HEAD_BYTES
 from tests.read.text_logs import curves, is_log, jsonl, read
+from tests.read.tracker_files import event_file, history, scalars, wandb_file, write
+from tests.support import rows
 
 DOWNLOAD = "Wall time,Step,Value\n1760000010.5,10,2.5\n1760000020.5,20,2.25\n"
 
@@ -142,3 +145,15 @@ def test_zeros_that_a_rotation_left_hide_nothing(name, text, zeros):
     content = bytes(zeros) + text.encode()
     log = read(name, gzip.compress(content) if name.endswith(".gz") else content)
     assert (curves(log), log.problem) == ({"loss": [(41, 1.5)]}, None)
+
+
+def test_the_event_file_that_wandb_synced_is_part_of_its_run(tmp_path):
+    losses = [(10, 2.5), (20, 2.25)]
+    logged = [history(at, {"global_step": s, "loss": v}) for at, (s, v) in enumerate(losses)]
+    events = event_file(scalars(*(("loss", step, loss) for step, loss in losses)))
+    for folder in "run-20260101_000000-abcd1234", "latest-run":
+        write(tmp_path, f"logs/wandb/{folder}/run-abcd1234.wandb", wandb_file(logged))
+        write(tmp_path, f"logs/wandb/{folder}/files/events.out.tfevents.1767225600.host", events)
+    runlake.ingest(tmp_path / "logs", warehouse=tmp_path / "warehouse", workers=1)
+    query = "select run_id, step, value from (from metrics union all from superseded) order by 2"
+    assert rows(tmp_path / "warehouse", query) == [("logs/wandb#abcd1234", *one) for one in losses]

@@ -22,7 +22,7 @@ FORMATS = (
     Format(
         name="transformers_console",
         grows_by="lines",
-        version=2,
+        version=3,
         rank=140,
         reader=f"{__name__}.trainer",
         suffixes=_SUFFIXES,
@@ -36,7 +36,7 @@ FORMATS = (
     ),
     Format(
         name="console",
-        version=3,
+        version=4,
         rank=160,
         reader=f"{__name__}.printed.reader",
         suffixes=_SUFFIXES,
@@ -49,7 +49,7 @@ FORMATS = (
     ),
     Format(
         name="wandb_output",
-        version=3,
+        version=4,
         rank=170,
         reader=f"{__name__}.wandb_output",
         always_has_steps=True,

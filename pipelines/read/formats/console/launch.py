@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
+from math import inf
 
 from runlake.pipelines.read.formats.console.clues import ConsoleRow, Mark
 
@@ -91,7 +92,14 @@ def _restarts(launch: list[ConsoleRow], row: ConsoleRow) -> bool:
     earlier, bars = _bars(last.before), _bars(row.before)
     if not earlier or not bars:
         return row.follows_header
-    return Mark(0, earlier[-1].total) in bars and bars[-1].total == earlier[-1].total
+    total = earlier[-1].total
+    # While another bar goes on, the one that starts is an evaluation's.
+    reached = {mark.total: mark.step for mark in earlier}
+    goes_on = any(
+        mark.step > reached.get(mark.total, inf) and Mark(0, mark.total) not in bars
+        for mark in {mark.total: mark for mark in bars}.values()
+    )
+    return Mark(0, total) in bars and bars[-1].total == total and not goes_on
 
 
 def _training_total(rows: list[ConsoleRow]) -> int | None:

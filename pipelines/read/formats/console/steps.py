@@ -101,9 +101,20 @@ def _place(launch: Launch, turns: Turns, neighbours: list[Neighbour]) -> _Placed
         first = turns.firsts()[0] + turns.offsets[-1]
         return _Placed(min(even, key=lambda one: abs(one[0][-1] / one[1] - first))[0], _SHOWN)
     spacing = find_spacing(launch, turns, neighbours)
+    # The likeliest first, unless the epochs speak against it.
+    found = [_Placed(steps, _SHOWN) for steps in reversed(rising)]
     if spacing and (not rising or (spacing.fits_marks and before != after)):
-        return _Placed(spacing.steps, _told(spacing))
-    return _Placed(rising[-1], _SHOWN) if rising else None
+        found.insert(0, _Placed(spacing.steps, _told(spacing)))
+    return max(found, key=lambda one: _fit_epochs(launch, one.steps), default=None)
+
+
+def _fit_epochs(launch: Launch, steps: list[int]) -> bool:
+    """Whether one length of an epoch gives each regular row this step."""
+    per_epoch = _steps_per_epoch(launch, steps)
+    return all(
+        _near(_range_of_epoch(launch, launch.rows[at], per_epoch)).holds(step)
+        for at, step in zip(launch.regular, steps, strict=True)
+    )
 
 
 def _even_gap(steps: list[int], total: int | None) -> int | None:
@@ -150,19 +161,22 @@ def _with_other_rows(launch: Launch, regular_steps: list[int]) -> list[int]:
     per_epoch = _steps_per_epoch(launch, regular_steps)
     if per_epoch and (planned := _planned_per_epoch(launch)) and per_epoch.holds(planned):
         per_epoch = Range(planned, planned)
+    # Unless the epochs drift, they show where a row was held back while the bar went on.
+    are_epochs_steady = _fit_epochs(launch, regular_steps)
     steps: list[int] = []
     step, passed = 0, 0
     for at, row in enumerate(launch.rows):
         between = Range(step, regular_steps[passed] if passed < len(known) else inf)
         is_same_epoch = at > 0 and row.epoch == launch.rows[at - 1].epoch
+        likely = _range_of_epoch(launch, row, per_epoch) & between
+        drawn = _near(likely) & between if are_epochs_steady else between
         if at in known:
             step, passed = known[at], passed + 1
         elif not passed and not row.epoch:
             step = before[at] if between.holds(before[at]) and row.epoch is not None else 0
-        elif is_redrawn and between.holds(after[at]) and launch.marked[at + 1]:
+        elif is_redrawn and drawn.holds(after[at]) and launch.marked[at + 1]:
             step = after[at]
         else:
-            likely = _range_of_epoch(launch, row, per_epoch) & between
             marked = [before[at]] * bool(launch.marked[at])
             if row.role == "summary":
                 marked += [after[at], launch.total or launch.stated.max_steps or 0]
@@ -191,10 +205,14 @@ def _range_of_epoch(launch: Launch, row: ConsoleRow, per_epoch: Range | None) ->
     return Range((row.epoch - error) * per_epoch.low, (row.epoch + error) * per_epoch.high)
 
 
+def _near(likely: Range) -> Range:
+    return Range(likely.low - 0.5, likely.high + 0.5)
+
+
 def _likeliest(
     row: ConsoleRow, likely: Range, between: Range, marked: list[int], is_same_epoch: bool
 ) -> int:
-    near = Range(likely.low - 0.5, likely.high + 0.5) & between
+    near = _near(likely) & between
     for step in marked:
         if step and near.holds(step):
             return step

@@ -9,7 +9,12 @@ from runlake.pipelines.normalize.dialects import LLAMA_FACTORY, TRANSFORMERS
 from runlake.pipelines.read.formats.console import copies
 from runlake.pipelines.read.formats.console.printed import reader as any_script
 from runlake.pipelines.read.formats.console.steps import infer_steps
-from runlake.pipelines.read.formats.console.text import opening_text, read_console, why_no_steps
+from runlake.pipelines.read.formats.console.text import (
+    editor_lines,
+    opening_text,
+    read_console,
+    why_no_steps,
+)
 from runlake.pipelines.read.formats.console.trainer_copies import without_copies
 from runlake.pipelines.read.formats.console.trainer_rows import (
     PrintedRow,
@@ -31,13 +36,17 @@ _OUTPUT_DIR = re.compile(
     r"[\n ]output_dir=([^\r\n,]{1,400}),\r?\n"
     r"|Saving model checkpoint to ([^\r\n]{1,400})[/\\]checkpoint-\d+\s"
 )
+_OWN_LOSS = re.compile(r"\b[Ll]oss ?[:=]? ?-?\d+\.\d")
+_FEWEST_OWN_LOSSES = 3
 _OWN_STEP_KEYS = ("global_step/max_steps", "global_step", "step")
 
 
 def sniff(file: LogFile) -> bool:
     text = opening_text(file)
+    if has_rows(text):
+        return not (_lines_of_own_losses(text) and any_script.sniff(file))
     # Scripts with a loop of their own print the Trainer's header too.
-    return has_rows(text) or (_STARTED.search(text) is not None and not any_script.sniff(file))
+    return _STARTED.search(text) is not None and not any_script.sniff(file)
 
 
 def read(file: LogFile) -> Iterator[Log]:
@@ -49,6 +58,8 @@ def read(file: LogFile) -> Iterator[Log]:
     if not printed:
         yield Log([], problem=damage.problem or why_no_steps(console.text))
         return
+    for number in _lines_of_own_losses(console.text):
+        damage.add(number, "has a loss in the script's own form; to read it, declare the format")
     rows, values_skipped = without_copies(printed)
     guesses = [copies.GUESS] if any(row.clues.writers > 1 for row in rows) else []
     if not guesses and copies.has_several_ranks([row.rank for row in rows]):
@@ -80,6 +91,14 @@ def read(file: LogFile) -> Iterator[Log]:
         ending = max(ending, console.text[start:], key=len)
     note_ending(log, file, ending)
     yield log
+
+
+def _lines_of_own_losses(text: str) -> list[int]:
+    """A script may print the training in its own way, and leave only the rest to the Trainer."""
+    if "'loss': " in text or "'objective/kl': " in text:
+        return []
+    numbers = [at for at, line in enumerate(editor_lines(text), 1) if _OWN_LOSS.search(line)]
+    return numbers if len(numbers) >= _FEWEST_OWN_LOSSES else []
 
 
 def _precision(rows: list[PrintedRow]) -> Precision:

@@ -24,7 +24,7 @@ FORMATS = (
     Format(
         name="llama_factory",
         grows_by="lines",
-        version=3,
+        version=4,
         rank=80,
         reader=f"{__name__}.llama_factory",
         suffixes=(".jsonl",),

@@ -5,7 +5,7 @@ from runlake.pipelines.read.format import Format, Manual
 FORMATS = (
     Format(
         name="notebook",
-        version=3,
+        version=4,
         rank=105,
         reader=f"{__name__}.reader",
         suffixes=(".ipynb",),

@@ -14,6 +14,7 @@ from runlake.pipelines.read.format import Tree
 from runlake.pipelines.read.formats.tensorboard.records import EventRecords
 from runlake.pipelines.read.formats.tensorboard.scalars import EventScalars
 from runlake.pipelines.read.formats.tensorboard.scores import hparams_scores, score_curves
+from runlake.pipelines.read.formats.wandb import run_file as wandb_run
 from runlake.pipelines.read.log_file import LogFile, plain_name
 from runlake.pipelines.read.provenance import note_provenance
 from runlake.pipelines.read.steps.names import is_epoch
@@ -49,7 +50,16 @@ def claim(path: str, tree: Tree) -> Claim | None:
     name = plain_name(path)
     if "tfevents" not in name or _SIDE_FILE.search(name):
         return None
-    return Claim(_likely_run(parent(path)), Kind.EVENTS)
+    return _claim_of_wandb(parent(path), tree) or Claim(_likely_run(parent(path)), Kind.EVENTS)
+
+
+def _claim_of_wandb(folder: str, tree: Tree) -> Claim | None:
+    """W&B keeps the event files that it syncs in its run's `files`."""
+    if folder.rpartition("/")[2] != "files":
+        return None
+    run = folder.removesuffix("files")
+    claims = (wandb_run.claim(run + name, tree) for name in sorted(tree[parent(folder)]))
+    return next(filter(None, claims), None)
 
 
 def sniff(file: LogFile) -> bool:

@@ -78,7 +78,9 @@ class Scan:
                 return None
             if above and line.total and line.split is None:
                 self._note_evaluation(above, line)
-            self._note_place(line)
+            # A fraction in a sentence is no place for the lines below it.
+            if line.is_plain or line.is_telling or line.counter != words.COUNT:
+                self._note_place(line)
             return line
         if above is None and line.is_telling and not any(map(words.is_evaluated, line.values)):
             self._unplaced = line

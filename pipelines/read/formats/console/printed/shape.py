@@ -36,6 +36,8 @@ _AT_STEP = re.compile(r"(.+) (?:at|after|@) \w+$")
 _SPLIT_AFTER = re.compile(r"(.+?) ?\((train|val|valid|validation|eval|test)\)", re.I)
 _SOURCE = re.compile(r"(?:\.(?:py|cpp|cc)[:,\[ ]{0,2}(?:line[: ]{0,2})?|\w:[\w<>]+:)$")
 _SUBSCRIPT = re.compile(r"\w\[")
+# Sampled answers are printed so, and a step among them is not the training's.
+_LIST_OF_TEXTS = re.compile(r"""(?<![\w\]])\[["'](?![^"']*["']\])""")
 _NO_POINTS = frozenset(
     """pid ip line lineno v_num eta elapsed remaining device seed progress cuda""".split()
 )
@@ -104,6 +106,8 @@ def shape_of(texts: tuple[str, ...]) -> Shape:
         re.match(r"""\s*(#(?!.*#)|//|>>> |["'`])""", texts[0]) and "#" not in texts[-1]
     )
     shape.is_aside |= any(words.OTHER_TRADE.search(gap.text) for gap in gaps)
+    place = min(taken, default=-1)
+    shape.is_aside |= any(_LIST_OF_TEXTS.search(gap.text) for gap in gaps[: place + 1])
     shape.is_aside |= bool(words.CODE.search("0".join(texts)))
     _name_splits(gaps, shape)
     if shape.epoch is not None and shape.step is None:
@@ -219,6 +223,10 @@ def _find_values(gaps: list[_Gap], taken: set[int], shape: Shape) -> None:
             continue
         if key.lower() in _STATISTICS and shape.values:
             key = f"{shape.values[-1].key} {key}"
+        if gap.mark.endswith("[") and at + 1 < last and after.mark in (".", ".,"):
+            # As in `tensor([1., 0.])`, whole numbers in a list end in a point.
+            shape.unclear.append(key)
+            continue
         if at + 1 < last and at + 1 not in taken and after.mark in ("/", ",", "", "->", "→"):
             beyond = gaps[at + 2]
             if after.mark == "/" and beyond.mark == "(" and gaps[min(at + 3, last)].unit == "%":
