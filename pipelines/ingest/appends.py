@@ -20,7 +20,7 @@ from runlake.pipelines.ingest.edit import Group, PartitionEdit
 from runlake.pipelines.ingest.jobs import Context, LogSetWork
 from runlake.pipelines.ingest.plan import BYTES_PER_POINT
 from runlake.pipelines.ingest.versions import has_changed
-from runlake.pipelines.model.curves import Curve, Floats, Series
+from runlake.pipelines.model.curves import Curve, Floats
 from runlake.pipelines.model.histories import History
 from runlake.pipelines.model.ids import run_id
 from runlake.pipelines.read.registry import FORMATS
@@ -176,16 +176,13 @@ def _gains(old: list[History], new: list[History], floors: Mapping[str, int]) ->
             if _alike_rows(curves[curve.series], curve) < count:
                 raise NoAppendError("a stored point is read otherwise")
             if len((gain := curve.take(slice(count, None))).step):
-                if gain.step[0] <= max(curve.step[count - 1], _floor(curve.series, floors)):
+                floor = outlines.floor_of([curve.series], floors)
+                if gain.step[0] <= max(curve.step[count - 1], floor):
                     raise NoAppendError("a new point lies among the old ones")
                 gains.append(gain)
         if not gains_often(before, gains):
             raise NoAppendError("it has paused")
         yield History(history.origin, gains)
-
-
-def _floor(series: Series, floors: Mapping[str, int]) -> int:
-    return outlines.floor_of([series], floors)
 
 
 def _way_of_reading(history: History) -> object:

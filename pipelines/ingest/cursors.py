@@ -57,19 +57,24 @@ class _Place(NamedTuple):
 
 
 def cursor_of_file(
-    file: LogFile, format: Format, log: Log, launches: list[History], fetch: Fetch, is_even: bool
+    file: LogFile,
+    format: Format,
+    log: Log,
+    launches: list[History],
+    fetch: Fetch,
+    is_first_reading: bool,
 ) -> Cursor | None:
     """For a file that was just read whole. None if its next reading must be whole too."""
     if file.parts or file.is_compressed or not ends_in_order(launches):
         return None
     points = [history.points for history in launches]
     if format.grows_by == "lines" or file.is_in_memory:
-        return _cursor(Excerpt([(0, file.data)]), format, log, points, is_even)
+        return _cursor(Excerpt([(0, file.data)]), format, log, points, is_first_reading)
     spans = merged((start, min(end, file.checksum().size)) for start, end in log.landmarks)
     if not 0 < len(spans) <= MOST_STRETCHES:
         return None
     stretches = [(start, data) for (start, _), data in zip(spans, fetch(spans), strict=True)]
-    return _cursor(Excerpt(stretches), format, log, points, is_even)
+    return _cursor(Excerpt(stretches), format, log, points, is_first_reading)
 
 
 def ends_in_order(launches: list[History]) -> bool:
@@ -137,7 +142,9 @@ def read_in_pieces(found: FoundLog, file: LogFile, format: Format, fetch: Fetch)
         return None
     log = reading.log
     launches = histories_of(log, format, found.file, 0, 0)
-    cursor = cursor_of_file(start.as_file(file.path), format, log, launches, fetch, is_even=False)
+    cursor = cursor_of_file(
+        start.as_file(file.path), format, log, launches, fetch, is_first_reading=False
+    )
     if cursor is None:
         return None
     checksum = StoredChecksum(*Checksum().extended(data))
@@ -200,7 +207,7 @@ def _read_piece(
         return None
     log, gains = growth
     checksum = StoredChecksum(*Checksum(*place.checksum).extended(added))
-    moved_on = _cursor(longer, format, new.log, points_with(cursor, gains), is_even=False)
+    moved_on = _cursor(longer, format, new.log, points_with(cursor, gains), is_first_reading=False)
     return log, gains, _Place(moved_on, checksum, log.problem, log.values_skipped)
 
 
@@ -251,7 +258,7 @@ def _first_and_last(curve: Curve) -> Curve:
 
 
 def _cursor(
-    excerpt: Excerpt, format: Format, log: Log, points: list[int], is_even: bool
+    excerpt: Excerpt, format: Format, log: Log, points: list[int], is_first_reading: bool
 ) -> Cursor | None:
     is_text = format.grows_by == "lines"
     lines = _line_breaks(excerpt, format, log)
@@ -262,7 +269,9 @@ def _cursor(
         # A binary log tells its first fault alone.
         spans = [] if reading.faults else merged(log.landmarks)
     elif lines + excerpt.lines_left_out >= text_lines.FEWEST_LINES:
-        spans = excerpt.in_file(text_lines.telling_lines(excerpt.data, log, lines, is_even) or ())
+        spans = excerpt.in_file(
+            text_lines.telling_lines(excerpt.data, log, lines, is_first_reading) or ()
+        )
     else:
         return None
     kept = excerpt.cut(spans)

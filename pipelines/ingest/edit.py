@@ -202,8 +202,9 @@ class PartitionEdit:
         self._stages_runs |= bool(changed or (file_rows and not partition.has(METRICS)))
         if self._stages_runs:
             for table in tables_from("runs"):
-                removal = Removal(whole if table.holds_points else {*whole, *since})
-                removal = Removal(whole, since) if table is METRICS else removal
+                # A run that only grew keeps its points, and has all its other rows replaced.
+                runs = whole if table.holds_points else {*whole, *since}
+                removal = Removal(runs, since if table is METRICS else {})
                 partition.files(table).change(
                     removal, self._rows(table, [*self._runs, *self._growths])
                 )

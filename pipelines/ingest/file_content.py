@@ -117,10 +117,8 @@ class ContentReader:
         logs = list(format.read(file))
         content = self._content(logs, format, found.file, known)
         if len(logs) == 1:
-            # A file that comes here again has had more than plain rows added.
-            is_even = file.earlier is None
             known.cursor = cursors.cursor_of_file(
-                file, format, logs[0], content.histories, fetch, is_even
+                file, format, logs[0], content.histories, fetch, is_first_reading=not file.earlier
             )
         return content
 

@@ -223,10 +223,6 @@ class Removal(NamedTuple):
     # For a table of points, by run and metric: the step from which on they go.
     since: Mapping[str, Mapping[str, int]] = {}
 
-    @classmethod
-    def of_runs(cls, runs: Iterable[str]) -> "Removal":
-        return cls(set(runs))
-
 
 class _Stretch(NamedTuple):
     key: tuple[str, str]

@@ -27,10 +27,11 @@ def line_breaks(data: bytes) -> int:
     return sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
 
 
-def telling_lines(data: bytes, log: Log, lines: int, is_even: bool) -> list[Span] | None:
+def telling_lines(data: bytes, log: Log, lines: int, is_first_reading: bool) -> list[Span] | None:
     """Spans of `data`, which has `lines` line breaks. None if it cannot be cut into lines.
 
-    `is_even` spares the search for odd lines, in a log that is not known to have any.
+    A first reading of nothing but rows is spared the search for odd lines. If that was wrong, the
+    next tail fails its check, and the whole reading that follows makes the search.
     """
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return None
@@ -43,7 +44,7 @@ def telling_lines(data: bytes, log: Log, lines: int, is_even: bool) -> list[Span
     ends = {int(curve.row[-1]): curve for curve in log.curves if curve.row is not None}
     rows = max(ends, default=0) + 1
     rare = [curve.series.raw_key for end, curve in ends.items() if end < rows - LAST_LINES // 2]
-    if is_even and not rare and 0 <= lines - rows <= 1:
+    if is_first_reading and not rare and 0 <= lines - rows <= 1:
         return spans
     keys = [curve.series.raw_key for curve in ends.values()]
     spans += (_line_at(data, at) for key in keys for at in _last_mentions(data, key))
