@@ -29,8 +29,11 @@ class OutputFolders:
             if log_set.kind > Kind.TRACKER and name in log_set.runs
         }
         self._in_folder: defaultdict[str, list[str]] = defaultdict(list)
+        self._in_log_folders: defaultdict[str, list[str]] = defaultdict(list)
         for name in filter(None, self._kinds):
             self._in_folder[parent(name)].append(name)
+            if _LOG_FOLDER.fullmatch(posixpath.basename(parent(name))):
+                self._in_log_folders[parent(parent(name))].append(name)
 
     def candidates(self, name: str, log_set: LogSet) -> list[str]:
         if (run := successor(log_set)) and run in self._log_sets and self._log_sets[run].runs:
@@ -63,6 +66,9 @@ class OutputFolders:
         beside = targets(self._in_folder.get(folder, []))
         if not beside and folder and _LOG_FOLDER.fullmatch(posixpath.basename(folder)):
             beside = targets(self._in_folder.get(parent(folder), []))
+        if not beside and log_set.kind == Kind.TRACKER:
+            # A script that mirrors TensorBoard to W&B leaves `runs/<name>/` beside `wandb/`.
+            beside = targets(self._in_log_folders.get(folder, []))
         if len(beside) > _MOST_NEIGHBOURS:
             words = posixpath.basename(place)
             beside = [target for target in beside if posixpath.basename(target) in words]

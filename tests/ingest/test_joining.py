@@ -36,6 +36,17 @@ def test_a_tracker_joins_the_folder_that_its_output_dir_names(lake, output_dir):
     ]
 
 
+def test_a_tracker_joins_the_folder_in_a_log_folder_beside_it_whose_values_it_has(lake):
+    lake.events("runs/a", ROWS)
+    lake.events("runs/b", losses(range(1, 6), seed=7))
+    wandb_run(lake, ROWS)
+    lake.ingest()
+    assert lake.rows("select run_id, merged_ids from runs order by 1") == [
+        ("logs/runs/a", ["logs/wandb#abc"]),
+        ("logs/runs/b", []),
+    ]
+
+
 def test_equal_values_alone_join_nothing(lake):
     lake.state("one/out", ROWS)
     lake.state("one/copy.txt", ROWS)
