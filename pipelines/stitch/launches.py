@@ -170,12 +170,15 @@ def _starts_in_a_sample(curve: Curve, drops: Ints) -> Ints:
 def _launch_start(curves: list[Curve], curve: Curve, drop: int) -> int:
     """Other keys may have come first, so it is just after the last row of a later step."""
     step, row = curve.step[drop], _rows(curve)[drop]
-    last_rows = [
-        _rows(other)[(_rows(other) < row) & (other.step > step)].max(initial=-1)
-        for other in curves
-        if other.series.step_axis == curve.series.step_axis
-    ]
-    return int(max(*last_rows, _rows(curve)[drop - 1])) + 1
+    last_rows = [_rows(curve)[drop - 1]]
+    for other in curves:
+        if other.series.step_axis == curve.series.step_axis:
+            is_earlier = other.step > step
+        else:
+            # An epoch is summed up after its steps, so a further one is the earlier launch's.
+            is_earlier = (other.series.step_axis == "epoch") & (np.diff(other.step, prepend=-1) > 0)
+        last_rows.append(_rows(other)[(_rows(other) < row) & is_earlier].max(initial=-1))
+    return int(max(last_rows)) + 1
 
 
 def by_step(curve: Curve) -> Curve:

@@ -142,3 +142,22 @@ def test_a_state_of_many_is_compared_only_with_its_neighbours(lake, monkeypatch)
     lake.ingest()
     assert len(lake.attempts()) == 40
     assert len(compared) < 10 * 40
+
+
+@pytest.mark.parametrize("lines_of_restart", [1, 4])
+def test_the_last_epoch_summary_before_a_restart_is_abandoned_with_its_launch(
+    lake, lines_of_restart
+):
+    def printed(shift):
+        return [
+            f"Step 10, Loss: {3.25 + shift}\n",
+            f"Epoch 1 completed. Average loss: {3.5 + shift}\n",
+            f"Step 20, Loss: {2.25 + shift}\n",
+            "Epoch 2 completed. Average loss: 0.5\n",
+        ]
+
+    lake.write("train.log", "".join(printed(0) + printed(0.125)[:lines_of_restart]))
+    lake.ingest()
+    query = "select step, value from {} where step_axis = 'epoch' order by step"
+    assert lake.rows(query.format("superseded")) == [(1, 3.5), (2, 0.5)]
+    assert lake.rows(query.format("metrics")) == [(1, 3.625), (2, 0.5)] * (lines_of_restart == 4)
