@@ -52,11 +52,11 @@ def _put_evaluations_at_step_reached(rows: list[Row]) -> bool:
         is_own_count = row.get("current_steps") == total != trained.get("total_steps")
         is_scored = "loss" not in row and not row.keys().isdisjoint(_EVALUATED_KEYS)
         if is_scored and is_own_count and epoch in (None, trained.get("epoch")):
-            # With no epoch, it is of a process that has trained nothing.
-            place = trained if epoch is not None else {}
+            # If it lacks the training's epoch, it is of a process that has trained nothing.
+            place = trained if epoch == trained.get("epoch") else {}
             row["current_steps"] = place.get("current_steps", 0)
             row["total_steps"] = place.get("total_steps")
             is_moved = True
-        elif epoch is not None:
+        elif "loss" in row or epoch is not None:
             trained = row
     return is_moved
