@@ -30,11 +30,12 @@ demo: .venv/.runtime | build/.gitignore ## Ingest examples/, and answer a week's
 	@printf '\nNext, try: %s\n' "$(BIN)/runlake findings $(DEMO)"
 
 # More workers than a small machine has cores, because many tests wait for a server.
-test: .venv/.dev ## Run the tests; ARGS go to pytest
-	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal $(ARGS)
+TEST := $(BIN)/python -m pytest --numprocesses 3 --dist worksteal
+test: .venv/.dev ## Run the tests but the slowest, which ARGS="-m slow" runs; ARGS go to pytest
+	$(TEST) -m "not slow" $(ARGS)
 
-soak: .venv/.dev ## Run the tests with their long variants, and a kill at every write
-	RUNLAKE_TEST_SOAK=3 $(MAKE) test
+soak: .venv/.dev ## Run all the tests with their long variants, and a kill at every write
+	RUNLAKE_TEST_SOAK=3 $(TEST) $(ARGS)
 
 simulate: .venv/.dev ## Check 10,000 simulated trainings; ARGS="COUNT FIRST_SEED" for others
 	$(BIN)/python -m tests.simulation $(or $(ARGS),10000 0)

@@ -87,6 +87,7 @@ def survives(accident, key, left, past, warehouse):
 
 
 @pytest.mark.parametrize("key", EVERY_FILE)
+@pytest.mark.slow
 def test_every_accident_to_every_file(past, tmp_path, key):
     chosen = list(accidents(key, past.files[key], past.earlier[key]).items())
     if key in TABLE_FILES and key != POINTS and not IS_SOAK:
@@ -138,6 +139,7 @@ def test_a_copy_that_skipped_the_private_folder(user, past):
 
 
 @pytest.mark.parametrize("lost", [[POINTS], [MANIFEST, INDEX, RECORDS]], ids=["points", "state"])
+@pytest.mark.slow
 def test_a_repair_that_is_stopped_at_any_write_goes_on(past, tmp_path, lost):
     changes = {key: past.files[key][:-9] for key in lost}
     with failing_write(tmp_path) as whole:

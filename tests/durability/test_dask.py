@@ -59,6 +59,7 @@ def results(monkeypatch):
     return seen
 
 
+@pytest.mark.slow
 def test_two_workers_write_the_warehouse_and_return_counts(user, cluster, pool, fleet, results):
     ingest("local", fleet)
     user.succeeds("ingest", fleet, "--name", "team", "--scheduler", cluster.address)
@@ -70,6 +71,7 @@ def test_two_workers_write_the_warehouse_and_return_counts(user, cluster, pool, 
 
 
 @pytest.mark.skipif(not os.environ.get("RUNLAKE_TEST_MINIO"), reason="workers race: needs MinIO")
+@pytest.mark.slow
 def test_workers_that_are_refused_or_killed(user, capfd, bucket, proxy, cluster, pool, fleet):
     upload(fleet, f"{bucket}/logs")
     options = {**through(proxy), "key": ACCESS_KEY, "secret": SECRET_KEY}

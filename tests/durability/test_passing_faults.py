@@ -190,6 +190,7 @@ def test_a_warehouse_outlasts_a_passing_fault(user, proxy, lake, logs, name):
 
 
 @pytest.mark.parametrize("fate", [fates.SLOW_DOWN, fates.LOSE_ANSWER], ids=["refused", "unheard"])
+@pytest.mark.slow
 def test_an_export_to_s3_outlasts_a_passing_fault(user, bucket, proxy, logs, fate):
     ingest("warehouse", write_fleet(logs, 1))
     user.configure(export={"location": f"{bucket}/bi", "storage_options": through(proxy)})
@@ -201,6 +202,7 @@ def test_an_export_to_s3_outlasts_a_passing_fault(user, bucket, proxy, logs, fat
 
 
 @pytest.mark.parametrize(("cause", "fate"), LASTING.items(), ids=LASTING)
+@pytest.mark.slow
 def test_a_warehouse_under_a_lasting_fault_gives_its_cause(user, proxy, lake, logs, cause, fate):
     before = files(lake, "metrics")
     write_fleet(logs, 1, steps=30)
@@ -215,6 +217,7 @@ def test_a_warehouse_under_a_lasting_fault_gives_its_cause(user, proxy, lake, lo
 
 
 @pytest.mark.parametrize("command", [COUNT, ("verify",)], ids=["sql", "verify"])
+@pytest.mark.slow
 def test_an_answer_is_right_or_fails_whichever_request_is_refused(user, proxy, lake, command):
     right = user.succeeds(*command)
     for failing in dict.fromkeys(proxy.requests):

@@ -71,6 +71,7 @@ def after_first_call(patch, owner, name, action):
     patch.setattr(owner, name, interrupted)
 
 
+@pytest.mark.slow
 def test_ingests_killed_midway(racing_place, tmp_path, logs):
     warehouse, chance = f"{racing_place}/killed", random.Random(0)
     for kill in range(2 * SOAK):
@@ -112,6 +113,7 @@ def test_a_local_commit_loses_no_update_and_takes_no_lock(tmp_path, monkeypatch)
     assert files(tmp_path) == {"a.json": b"100", "b.json": b"100"}
 
 
+@pytest.mark.slow
 def test_racing_writers_and_a_reader(racing_place, tmp_path, logs, small_partitions):
     warehouse, stop, chance = f"{racing_place}/raced", tmp_path / "stop", random.Random(0)
     for number in range(4):

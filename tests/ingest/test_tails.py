@@ -98,6 +98,7 @@ def tails_read(folder, name, data, dice, ticks):
 
 
 @pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.slow
 def test_any_cuts_of_awkward_logs_are_read_as_if_whole(tmp_path, name):
     dice, count = random.Random(name), 0
     for accident in ACCIDENTS * SOAK:
