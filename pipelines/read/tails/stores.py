@@ -32,6 +32,8 @@ class Store(ABC):
         self.connection = connection
         self.run_column = run_column
         self._prefix = f"{path}#"
+        # The store is a copy, so they cannot change.
+        self._extents: dict[str, Extent] = {}
 
     @abstractmethod
     def run_ids(self) -> Collection[str]: ...
@@ -74,12 +76,16 @@ class Store(ABC):
 
     def extent(self, run_id: str) -> Extent:
         """From the index alone."""
-        query = (
-            f"select count(*), min({self.place}), max({self.place}) from metrics "
-            f"where {self.run_column} = ?"
-        )
-        rows, *ends = self.connection.execute(query, (run_id,)).fetchone()
-        return Extent(rows, ends if rows else [])
+        if run_id not in self._extents:
+            # Asked by itself, each end is one seek in the index. Together, all three are scans.
+            rows, *ends = (
+                self.connection.execute(
+                    f"select {aggregate} from metrics where {self.run_column} = ?", (run_id,)
+                ).fetchone()[0]
+                for aggregate in ("count(*)", f"min({self.place})", f"max({self.place})")
+            )
+            self._extents[run_id] = Extent(rows, ends if rows else [])
+        return self._extents[run_id]
 
     def rows_at(self, places: Iterable[Any]) -> list[Row]:
         query = f"select {self.place}, {self.row_columns} from metrics where {self.place} = ?"
